@@ -1,0 +1,1 @@
+"""Long statistics and timings. `python -m benchmarks --help` lists them."""

@@ -1,0 +1,1 @@
+"""Decisions: state and belief in; new state, next arms and answer out."""

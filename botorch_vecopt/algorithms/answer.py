@@ -1,0 +1,56 @@
+"""Choosing the set to return."""
+
+import torch
+from torch import Tensor
+
+from botorch_vecopt.algorithms.scenarios import Scenarios, feasible_front
+from botorch_vecopt.knobs import K
+
+# What an unlikely optimum must add to the chance of success, as a share of δ, to be returned.
+_PRICE = 0.05
+_MAX_FLIPS = 200
+
+
+def choose(scenarios: Scenarios, start: Tensor | None = None) -> Tensor:
+    """The places of a set that succeeds in the most draws, by a local search from ``start``.
+
+    It minimises the mean of log(1 + faults), which still guides it when no set succeeds. Only arms that
+    are optimal in some draw are considered, and a small price favours the likely ones, so an arm that
+    merely ties with the best on one objective stays out.
+    """
+    field, goal = scenarios.field, scenarios.goal
+    estimate = feasible_front(field.mean[: field.num_drawn], goal.num_facets)
+    if not goal.tolerance:
+        return estimate.nonzero()[:, 0]
+    chance = scenarios.optimal[:, : field.num_drawn].double().mean(0)
+    eligible = chance > 0
+    if goal.constrained and not goal.contain:
+        margins = (field.mean + 1.5 * field.deviation)[: field.num_drawn, goal.num_facets :]
+        eligible &= (margins >= 0).all(1)
+    candidates = eligible.nonzero()[:, 0]
+    if not len(candidates):
+        return candidates
+    chosen = estimate[candidates] if start is None else torch.isin(candidates, start)
+    price = K("price", _PRICE) * min(goal.delta, 0.05) * (1 - 2 * chance[candidates])
+
+    places = scenarios.front[0]
+    count, width = places.shape
+    bad = scenarios.bad(candidates).long()
+    draws, ranks, arms = scenarios.stands_for(candidates)
+    points, cells = draws * width + ranks, draws * len(candidates) + arms
+    cost = torch.arange(width + len(candidates) + 2, dtype=price.dtype, device=price.device).log1p()
+    optima = (places >= 0).sum(1)
+    for _ in range(_MAX_FLIPS):
+        held = chosen[arms].long()
+        cover = points.new_zeros(count * width).index_add_(0, points, held)
+        faults = optima - (cover.view(count, width) > 0).sum(1) + (bad * chosen).sum(1)
+        # The optima that an arm alone accounts for, or would if it were added.
+        alone = torch.zeros_like(bad).view(-1).index_add_(0, cells, (cover[points] == held).long()).view_as(bad)
+        sign = 1 - 2 * chosen.long()
+        change = cost[faults[:, None] + sign * (bad - alone)].mean(0) - cost[faults].mean() + sign * price
+        change, order = change.sort(stable=True)
+        improving = int((change < -1e-12).sum())
+        if not improving:
+            break
+        chosen[order[: 1 + improving // 16]] ^= True
+    return candidates[chosen]

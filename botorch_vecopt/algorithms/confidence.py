@@ -1,0 +1,178 @@
+"""The confidence of an answer, and the rule for stopping on it."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from scipy.special import betaincinv, ndtr, ndtri
+from torch import Tensor
+
+from botorch_vecopt.algorithms.answer import choose
+from botorch_vecopt.algorithms.base import Situation, Stop
+from botorch_vecopt.algorithms.scenarios import Field, Scenarios
+from botorch_vecopt.order.pareto import blocks
+from botorch_vecopt.knobs import K
+
+_QUICK_ARMS, _QUICK_DRAWS, _CAREFUL_DRAWS = 160, 96, 512
+_NEGLECT = 0.02  # the share of the risk spent on arms that are not drawn
+
+
+@dataclass(frozen=True)
+class Guess:
+    """An answer, as places in the field of the draws that chose it."""
+
+    scenarios: Scenarios
+    places: Tensor
+
+    @property
+    def arms(self) -> np.ndarray:
+        return self.scenarios.field.arms[self.places].cpu().numpy()
+
+
+def allowed_risk(situation: Situation) -> float:
+    """The posterior chance of failure at which a run may stop: δ, or less where near-ties matter.
+
+    Where ε is far below the noise, or the prior is flat, a run that watches a near-tie gets a fresh chance
+    to be fooled each time that its data grow by a factor of e. The divisor pays for those chances.
+    """
+    goal, (_, deviation) = situation.goal, situation.scores
+    noise = goal.deviations(situation.belief.noise(situation.tensor(situation.ranked)))
+    replicates = (noise / deviation.clamp_min(1e-150)).masked_fill_(deviation == 0, 0).amax(0)
+    indifference = torch.cat([goal.tolerance * goal.geometry.alpha, goal.constraint_slack]).clamp_min(1e-150)
+    coarseness = noise.amax(0) / indifference
+    if not noise.any():
+        return goal.delta
+    if situation.belief.flat:
+        coarseness = coarseness.clamp_min(K("flatc", 4.0))
+    horizon = 2 * math.log(max(float(coarseness.max()) / 2, 1))
+    elapsed = min(2 * math.log(max(float(replicates.max()), 1)), horizon)
+    divisor = 1 + K("looks", 3.0) * min(horizon, 5.5) * max(1, elapsed / 5.5) ** K("pow", 2.5)
+    return goal.delta / divisor
+
+
+def careful_field(situation: Situation, risk: float, answer: np.ndarray | None = None) -> Field:
+    also = None if answer is None else situation.tensor(answer)
+    return Field(situation, _NEGLECT * risk, situation.belief.capacity, bounded=True, also=also)
+
+
+def guess(situation: Situation, field: Field, draws: int, start: np.ndarray | None) -> Guess:
+    scenarios = field.draw(draws, situation.generator(draws))
+    return Guess(scenarios, choose(scenarios, None if start is None else field.places(situation.tensor(start))))
+
+
+def best_guess(situation: Situation, start: np.ndarray | None) -> tuple[Guess, bool]:
+    """An answer chosen with as much care as its prospects deserve, and whether it might pass a test."""
+    delta, exact = situation.goal.delta, not situation.goal.tolerance
+    field = Field(situation, _NEGLECT * min(delta, 0.01), int(K("qarms", _QUICK_ARMS)), bounded=False)
+    current = guess(situation, field, _QUICK_DRAWS, start)
+    failure = float(current.scenarios.failures(current.places).double().mean())
+    if failure > delta + (0.02 if exact else K("gate", 0.08)):
+        return current, False
+    if not field.complete:
+        field = careful_field(situation, delta)
+    elif exact:
+        return current, True
+    current = guess(situation, field, _CAREFUL_DRAWS * (2 if len(field.arms) < 200 else 1), current.arms)
+    return current, float(current.scenarios.failures(current.places).double().mean()) <= delta + 0.005
+
+
+def _stated(failures: float, draws: int, inflation: float, risk: float, delta: float) -> float:
+    """The confidence to report for a failure count, discounted as `allowed_risk` discounts δ."""
+    rate = min(failures / draws, 1)
+    if rate >= 0.5:
+        return 1 - rate
+    reference = min(delta, 0.25)
+    return float(ndtr(-ndtri(rate) * inflation * ndtri(reference) / ndtri(reference * risk / delta)))
+
+
+def draw_budget(field: Field) -> int:
+    return int(np.clip(2**20 // len(field.arms), 2048, 2**16))
+
+
+def count_failures(field: Field, places: Tensor, draws: int, generator: np.random.Generator, inflation: float) -> int:
+    sizes = (len(range(draws)[part]) for part in blocks(draws, 2 * field.mean.numel()))
+    return sum(int(field.draw(size, generator, inflation).failures(places).sum()) for size in sizes)
+
+
+def certify(situation: Situation, answer: np.ndarray, margin: bool = True) -> Stop | None:
+    """Test an answer on fresh draws. With ``margin``, a 95% bound on its failure rate must be low enough.
+
+    A risk too small to count is tested at a larger level on inflated draws, which is conservative where
+    the means for which the answer is right form a convex set.
+    """
+    risk, delta = allowed_risk(situation), situation.goal.delta
+    field = careful_field(situation, risk, answer)
+    places, generator, budget = field.places(situation.tensor(answer)), situation.generator(1), draw_budget(field)
+    level = max(risk - field.neglect, 40 / budget)
+    inflation = float(ndtri(risk - field.neglect) / ndtri(level)) if level < 0.5 else 1.0
+    draws, failures, size = 0, 0, min(max(256, int(2 / level)), budget)
+    while draws < budget:
+        failures += count_failures(field, places, size, generator, inflation)
+        draws += size
+        size = min(draws, budget - draws)
+        bound = betaincinv(failures + 1, max(draws - failures, 1), 0.95)
+        if bound <= level or (not margin and not size and failures <= level * draws):
+            doubt = failures + field.neglect * draws + 0.5 * bool(field.deviation.any())
+            return Stop(answer, "posterior", max(_stated(doubt, draws, inflation, risk, delta), 1 - delta))
+        if failures > level * draws + (0 if margin else 3 * math.sqrt(level * draws)):
+            break
+    return None
+
+
+def stop_if_confident(situation: Situation, start: np.ndarray | None) -> tuple[Guess, Stop | None]:
+    current, promising = best_guess(situation, start)
+    return current, certify(situation, current.arms) if promising and situation.may_stop else None
+
+
+@dataclass(frozen=True)
+class Assessment:
+    """How good an answer is under the belief."""
+
+    guess: Guess  # on fresh draws
+    confidence: float
+    tolerance: float  # the multiple of the goal's units at which "cover" holds with probability 1 − δ
+
+
+def assess(situation: Situation, answer: np.ndarray | None) -> Assessment:
+    """Assess ``answer``, or else the best one, on draws that had no part in choosing it."""
+    delta, risk = situation.goal.delta, allowed_risk(situation)
+    field = careful_field(situation, risk, answer)
+    count = int(np.clip(2**18 // len(field.arms), 256, 1024))
+    if answer is None:
+        places = guess(situation, field, count, None).places
+    else:
+        places = field.places(situation.tensor(answer))
+    scenarios = field.draw(count, situation.generator(2))
+    doubt = int(scenarios.failures(places).sum()) + field.neglect * count + 0.5 * bool(field.deviation.any())
+    level = max(delta, 8 / count)
+    stretched = scenarios.inflated(float(ndtri(delta) / ndtri(level))) if level > delta else scenarios
+    # One standard error of the quantile's rank is the margin for the draws' own luck.
+    rank = min(math.ceil(count * (1 - level) + math.sqrt(count * level * (1 - level))), count)
+    tolerance = float(_needed_tolerance(stretched, places).kthvalue(rank).values)
+    return Assessment(Guess(scenarios, places), _stated(doubt, count, 1.0, risk, delta), tolerance)
+
+
+def _needed_tolerance(scenarios: Scenarios, answer: Tensor) -> Tensor:
+    """For each draw, the smallest multiple of all tolerances at which the answer covers it."""
+    goal, (places, front) = scenarios.goal, scenarios.front
+    geometry, real = goal.geometry, places >= 0
+    if not len(answer):
+        return front.new_zeros(len(front)).masked_fill(real.any(1), torch.inf)
+    values, needed = scenarios.values[:, answer], []
+    for s in blocks(len(front), len(answer) * front[0].numel()):
+        own = values[s, :, : goal.num_facets]
+        excess = (front[s].permute(2, 0, 1)[..., None] - own.permute(2, 0, 1)[:, :, None]).clamp_min_(0)
+        relative = excess / geometry.alpha[:, None, None, None]
+        # M lies between the largest excess and the bound along the cone's axis. Solve only where it matters.
+        lower, upper = relative.amax(0), (excess / geometry.distance.axis[:, None, None, None]).amax(0)
+        best = upper.amin(2)
+        floor = torch.maximum(lower.amin(2).amax(1), relative.amin(0).amax((1, 2)))
+        open_pairs = (lower < best[..., None]) & (best > floor[:, None])[..., None]
+        upper[open_pairs] = geometry.distance(excess[:, open_pairs].T)
+        needed.append(upper.amin(2).amax(1).maximum(floor))
+    result = torch.cat(needed)
+    if goal.constrained:
+        violation = (-values[..., goal.num_facets :]).clamp_min(0) / goal.constraint_slack.clamp_min(1e-300)
+        result = result.maximum(violation.amax((1, 2)).masked_fill(violation.amax((1, 2)) > 1e100, torch.inf))
+    return result

@@ -1,0 +1,118 @@
+"""Pareto set identification with posterior sampling (Kone, Jourdan and Kaufmann, 2025)."""
+
+import math
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+import torch
+from scipy.special import logsumexp, ndtri, softmax
+
+from botorch_vecopt.algorithms.base import Algorithm, Request, Review, Situation, State, Stop
+from botorch_vecopt.algorithms.confidence import Guess, best_guess, careful_field, count_failures, draw_budget
+from botorch_vecopt.algorithms.contrasts import refuting
+from botorch_vecopt.algorithms.scenarios import Field
+from botorch_vecopt.beliefs.fantasy import Fantasy
+from botorch_vecopt.knobs import K
+
+_DRAWS, _MAX_CANDIDATES = 128, 2048
+_INFLATION = math.sqrt(2)  # 1 / √η, with the authors' η = ½
+
+
+@dataclass(frozen=True)
+class PSIPS(Algorithm):
+    """A game between AdaHedge, which picks arms, and draws from the posterior in which the answer is wrong.
+
+    It stops when M(t, δ) draws from the posterior, inflated by c(t, δ), all agree with the answer.
+
+    Args:
+        linear: Take the means as linear in the pool's features, with an intercept.
+    """
+
+    linear: bool = False
+
+    @property
+    def model(self) -> Literal["linear"] | int:
+        return "linear" if self.linear else 0
+
+    def lookahead(self, situation: Situation) -> int:
+        return situation.evaluations // 100
+
+    def review(self, state: State, situation: Situation) -> Review:
+        guess, promising = best_guess(situation, state.get("answer"))
+        passed = promising and situation.may_stop and _all_draws_agree(situation, guess.arms)
+        return Review(state | {"answer": guess.arms}, Stop(guess.arms, "posterior") if passed else None, guess)
+
+    def propose(self, review: Review, situation: Situation, count: int) -> tuple[State, list[Request]]:
+        generator, state = situation.generator(4), review.state
+        arms = np.flatnonzero(situation.available)
+        totals, regret = state.get("totals", np.zeros(len(arms))), state.get("regret", 0.0)
+        gains = count * _gains(situation, review.notes, arms, generator)
+        totals, regret = totals + gains, regret + _mixability_gap(totals, regret, gains)
+        exploration = 1 / max(situation.evaluations, 1)
+        weights = (1 - exploration) * _hedge(totals, regret) + exploration / len(arms)
+
+        # An arm without noise is evaluated once at most.
+        once = ~situation.belief.noise(situation.tensor(arms)).flatten(1).any(1).cpu().numpy()
+        if once.any():
+            weights[once & ((situation.counts[arms] > 0) | np.isin(arms, [arm for arm, _ in situation.pending]))] = 0
+            count = min(count, np.count_nonzero(weights))
+        picks = generator.choice(arms, count, replace=not once.any(), p=weights / weights.sum()) if count else arms[:0]
+        return state | {"totals": totals, "regret": regret}, [(arm, None) for arm in picks.tolist()]
+
+
+def _all_draws_agree(situation: Situation, answer: np.ndarray) -> bool:
+    """The stopping rule, with the thresholds of the authors' experiments."""
+    delta, time = situation.goal.delta, max(situation.evaluations, 2)
+    draws = math.ceil(math.log(time / delta) / -math.log1p(-delta))
+    inflation = math.sqrt(1 + math.log(max(math.log(time), 1)) / math.log(1 / delta))
+    field = careful_field(situation, delta**2 / time, answer)
+    if draws > (budget := draw_budget(field)):  # Trade draws for inflation, so that the time stays bounded.
+        draws, inflation = budget, inflation * float(ndtri(1 / draws) / ndtri(1 / budget))
+    places, generator, size = field.places(situation.tensor(answer)), situation.generator(1), 128
+    while draws > 0:
+        if count_failures(field, places, min(size, draws), generator, inflation):
+            return False
+        draws, size = draws - size, 4 * size
+    return True
+
+
+def _gains(situation: Situation, guess: Guess, arms: np.ndarray, generator: np.random.Generator) -> np.ndarray:
+    """‖μ̂ − λ‖² under the noise's precision at each arm, averaged over draws λ that refute the answer.
+
+    If no inflated draw refutes it, the draws are stretched until some do, in a bounded number of steps.
+    An arm's displacement is the one that the draw of the contending arms implies for it.
+    """
+    field: Field = guess.scenarios.field
+    scenarios, bad, missed = refuting(Guess(guess.scenarios.inflated(_INFLATION), guess.places), int(K("pw", 4)))
+    refutes = bad.any(1) | missed.any(1)
+    if not refutes.any():
+        return np.zeros(len(arms))
+    drawn, belief = field.arms[: field.num_drawn], situation.belief
+    moves = scenarios.inflation * scenarios.moves[refutes][:16]
+    places = np.arange(len(arms))
+    if len(arms) > _MAX_CANDIDATES:
+        contending = np.flatnonzero(np.isin(arms, drawn.cpu().numpy()))
+        places = np.union1d(contending, generator.choice(places, _MAX_CANDIDATES, replace=False))
+    fantasy = Fantasy(belief, situation.tensor(arms[places]))
+    shifts = belief.implied(fantasy.arms, drawn, moves)
+    # Without noise the precision is infinite: the arm's own variance then keeps the gain finite.
+    yardstick = fantasy.noise + 1e-3 * fantasy.predictive()
+    gains = np.zeros(len(arms))
+    gains[places] = (torch.linalg.solve(yardstick, shifts) * shifts).sum(1).mean(1).cpu().numpy()
+    return gains
+
+
+def _rate(totals: np.ndarray, regret: float) -> float:
+    return math.log(max(len(totals), 2)) / max(regret, 1e-100)
+
+
+def _hedge(totals: np.ndarray, regret: float) -> np.ndarray:
+    """AdaHedge's weights (de Rooij, van Erven, Grünwald and Koolen, 2014)."""
+    return softmax(_rate(totals, regret) * (totals - totals.max()))
+
+
+def _mixability_gap(totals: np.ndarray, regret: float, gains: np.ndarray) -> float:
+    rate, centred = _rate(totals, regret), totals - totals.max()
+    mixed = (logsumexp(rate * (centred + gains)) - logsumexp(rate * centred)) / rate
+    return max(float(mixed - _hedge(totals, regret) @ gains), 0.0)

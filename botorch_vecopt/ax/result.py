@@ -1,0 +1,76 @@
+"""The answer for an Ax experiment."""
+
+from dataclasses import dataclass, fields, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from ax.core.experiment import Experiment
+
+from botorch_vecopt.algorithms.driver import Progress
+from botorch_vecopt.ax.run import Run
+from botorch_vecopt.ax.settings import Settings
+from botorch_vecopt.ax.strategy import ParetoSetStrategy
+from botorch_vecopt.order.cone import Cone
+from botorch_vecopt.study.result import Result, result_of
+from botorch_vecopt.study.units import stated_units
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class AxResult(Result):
+    """A `botorch_vecopt.Result` whose positions index the strategy's pool, which `to_frame` lists."""
+
+    parameterizations: list[dict[str, Any]]
+    """The parameters of each returned arm."""
+    trial_indices: list[list[int]]
+    """The trials of each returned arm. An arm may be returned without any."""
+
+
+def get_result(
+    client: Any,
+    *,
+    cone: Cone | None = None,
+    epsilon: Any = None,
+    delta: float | None = None,
+    guarantee: str | None = None,
+    noise_std: Any = None,
+) -> AxResult:
+    """The Pareto set of a ``Client``'s or an ``AxClient``'s experiment, at any time.
+
+    Under a `ParetoSetStrategy` the other arguments re-read the data with other settings. Under any other
+    strategy they state the question, and the pool is the configurations that the experiment has tried.
+    """
+    strategy = getattr(client, "_maybe_generation_strategy", None) if hasattr(client, "get_pareto_frontier") else client._generation_strategy
+    changes = {"cone": cone, "epsilon": epsilon, "delta": delta, "guarantee": guarantee, "noise_std": noise_std}
+    return result_of_run(run_for(client._experiment, strategy, changes))
+
+
+def run_for(experiment: Experiment, strategy: Any, changes: dict[str, Any]) -> Run:
+    """The run as it stands, under the strategy's settings with the ``changes`` that are not None."""
+    changes = {name: value for name, value in changes.items() if value is not None}
+    if not isinstance(strategy, ParetoSetStrategy):
+        return Run(experiment, Settings(**changes), None, trials_only=True)
+    run = Run(experiment, replace(strategy.settings(), **changes), strategy.state())
+    if changes:
+        memory = run.engine.memory
+        units = stated_units(run.problem) if "epsilon" in changes else memory.units
+        run.engine.memory = replace(memory, units=units, fit=None, progress=Progress())
+        run.engine.fix_units()
+    run.settle()
+    if run.engine.stop is None:
+        run.settle(search=True)
+    return run
+
+
+def result_of_run(run: Run) -> AxResult:
+    rows = [run.points.parameterization(point) for point in run.pool]
+    result, arms = result_of(run.engine, pd.DataFrame(rows)), run.arms
+    if run.sampled and result.certified:
+        beyond = "a fresh search of the space found nothing likely to improve on it by epsilon"
+        note = f" This covers the final pool of {len(rows)} points; {beyond if run.searches else 'nothing else was searched'}."
+        result = replace(result, reason=result.reason + note)
+    return AxResult(
+        **{field.name: getattr(result, field.name) for field in fields(Result)},
+        parameterizations=[rows[arm] for arm in result.pareto],
+        trial_indices=[np.unique(run.trials.indices[arms == arm]).tolist() for arm in result.pareto],
+    )

@@ -1,0 +1,45 @@
+"""Covariances after evaluations whose outcomes are not in yet."""
+
+import torch
+from torch import Tensor
+
+from botorch_vecopt.beliefs.base import Belief
+from botorch_vecopt.models.prior import cholesky
+
+
+class Fantasy:
+    """The belief's covariance at some arms, under rank-T updates. It does not depend on the outcomes."""
+
+    def __init__(self, belief: Belief, arms: Tensor) -> None:
+        self._belief, self.arms = belief, arms
+        self.covariance, self.noise = belief.covariance[arms], belief.noise(arms)
+        #: ``M × T``: entries that one more evaluation could say something about.
+        self.open = self.covariance.diagonal(dim1=1, dim2=2) > 0
+        self._scale = (self.covariance + self.noise).diagonal(dim1=1, dim2=2).amax(0) + 1e-150
+        self._loadings = self.covariance[..., :0]
+
+    def predictive(self) -> Tensor:
+        """``M × T × T``: the covariance of one more evaluation of each arm."""
+        return self.covariance + self.noise + self._padding(self.open)
+
+    def _padding(self, open_entries: Tensor) -> Tensor:
+        """Keeps a covariance invertible. Entries already known exactly get so much that they count for nothing."""
+        return torch.diag_embed(self._scale * (~open_entries + 1e-9))
+
+    def condition(self, place: int, metric: int | None = None, repeats: int = 1) -> tuple[Tensor, Tensor]:
+        """Evaluate ``arms[place]``, in one metric or in all.
+
+        Returns the ``M × T × r`` loadings L, such that the covariance fell by LLᵀ, and the ``r × T`` matrix
+        that turns any quantity's covariance with this arm into its own loadings.
+        """
+        measured = slice(None) if metric is None else slice(metric, metric + 1)
+        column = self._belief.cross(self.arms, self.arms[place : place + 1])[:, :, 0]
+        column = column - self._loadings @ self._loadings[place].T
+        total = self.covariance[place] + self.noise[place] / repeats + self._padding(self.open[place])
+        selection = torch.eye(len(total), dtype=total.dtype, device=total.device)[measured]
+        whiten = torch.linalg.solve_triangular(cholesky(total[measured, measured]), selection, upper=False)
+        loadings = column @ whiten.T
+        self._loadings = torch.cat([self._loadings, loadings], dim=-1)
+        self.covariance = self.covariance - loadings @ loadings.mT
+        self.open[place, measured] &= self.noise[place].diagonal()[measured] > 0
+        return loadings, whiten

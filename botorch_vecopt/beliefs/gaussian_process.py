@@ -1,0 +1,80 @@
+"""The package's own Gaussian process, on a pool."""
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from botorch_vecopt.beliefs.base import EvidenceBelief, Sampler, block_sampler
+from botorch_vecopt.models.calibration import condition
+from botorch_vecopt.models.evidence import Evidence
+from botorch_vecopt.models.prior import Prior, expand, stack
+from botorch_vecopt.order.pareto import blocks
+
+_MAX_KEPT = 2**25
+
+
+class GaussianProcessBelief(EvidenceBelief):
+    """The posterior over all arms, in time and memory linear in their number.
+
+    ``surprise`` holds T variances added to arms where a metric was never measured.
+    """
+
+    def __init__(self, evidence: Evidence, features: Tensor, prior: Prior, surprise: Tensor | float = 0.0) -> None:
+        super().__init__(evidence, len(features), features)
+        self._features, self._prior, self._size = features, prior, len(prior.mean)
+        self._posterior = condition(prior, features[self._arms], evidence)
+        coupled, T = self._posterior.coupled, self._size
+        if coupled:
+            self.capacity = max(4096 // T, 512)
+        seen, exact = torch.zeros(2, len(features), T, dtype=torch.bool, device=features.device)
+        seen[self._arms] = torch.as_tensor(evidence.seen, device=features.device)
+        exact[self._arms] = seen[self._arms] & (features.new_tensor(evidence.variance) == 0)
+        self._surprise, self._uncertain = (surprise * ~seen).to(features), ~exact
+
+        arms = torch.arange(len(features), device=features.device)
+        cost = len(self._arms) * T * (T if coupled else 1)
+        self._kept: Tensor | None = None
+        self.mean, explained = features.new_empty(len(arms), T), features.new_empty(len(arms), T, T)
+        kept = []
+        for part in blocks(len(arms), 8 * cost if len(self._arms) < 512 else cost):
+            V = self._explain(arms[part])
+            self.mean[part] = self._posterior.mean(V)
+            by_arm = V.reshape(-1, T, V.shape[-1]) if coupled else V
+            explained[part] = by_arm @ by_arm.mT if coupled else torch.diag_embed(V.square().sum(-1).T)
+            if cost * len(arms) <= _MAX_KEPT:
+                kept.append(V)
+        self._kept = torch.cat(kept, dim=1) if kept else None
+        own = torch.diag_embed(prior.nugget + prior.offset + self._surprise)
+        self.covariance = prior.matrices.sum(0) + own - explained
+        self.covariance *= self._uncertain[:, :, None] & self._uncertain[:, None, :]
+        self.covariance.diagonal(dim1=1, dim2=2).clamp_(min=0)
+        self.mean[exact] = features.new_tensor(np.nan_to_num(evidence.values))[self._slots][exact]
+
+    def _explain(self, arms: Tensor) -> Tensor:
+        if self._kept is None:
+            return self._posterior.explain(self._features[arms], arms[:, None] == self._arms)
+        if self._posterior.coupled:
+            return self._kept.view(len(self._features), self._size, -1)[arms].flatten(0, 1)[None]
+        return self._kept.index_select(1, arms)
+
+    def _blocks(self, rows: Tensor, columns: Tensor) -> Tensor:
+        coupled, same = self._posterior.coupled, rows[:, None] == columns
+        result = self._prior.covariance(self._features[rows], self._features[columns], same, coupled)
+        explained = self._explain(rows)
+        result.baddbmm_(explained, (explained if columns is rows else self._explain(columns)).mT, alpha=-1)
+        i, j = same.nonzero().T
+        if coupled:
+            expand(result, self._size).diagonal(dim1=1, dim2=3)[i, j] += self._surprise[rows[i]]
+        else:
+            result[:, i, j] += self._surprise[rows[i]].T
+        if not self._uncertain.all():
+            result *= stack(self._uncertain[rows], coupled)[:, :, None]
+            result *= stack(self._uncertain[columns], coupled)[:, None, :]
+        return result
+
+    def cross(self, rows: Tensor, columns: Tensor) -> Tensor:
+        parts = blocks(len(rows), len(self._arms) * self._size)
+        return torch.cat([expand(self._blocks(rows[part], columns), self._size) for part in parts])
+
+    def sampler(self, arms: Tensor) -> Sampler:
+        return block_sampler(self._blocks(arms, arms), self._size)

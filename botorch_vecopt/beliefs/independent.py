@@ -1,0 +1,38 @@
+"""Arms that say nothing about each other."""
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from botorch_vecopt.beliefs.base import EvidenceBelief, Sampler, normals
+from botorch_vecopt.models.evidence import Evidence
+from botorch_vecopt.models.prior import cholesky
+
+_UNSEEN_SPREADS = 3.0
+
+
+class IndependentBelief(EvidenceBelief):
+    """Sample means under a flat prior. What was never measured gets a wide law about the others' mean."""
+
+    flat = True
+
+    def __init__(self, evidence: Evidence, num_arms: int, like: Tensor) -> None:
+        super().__init__(evidence, num_arms, like)
+        vague = np.diag((_UNSEEN_SPREADS * evidence.spread) ** 2)
+        mean, covariance = np.tile(evidence.centre, (num_arms, 1)), np.tile(vague, (num_arms, 1, 1))
+        seen = evidence.seen
+        mean[evidence.arms] = np.where(seen, evidence.values, evidence.centre)
+        covariance[evidence.arms] = evidence.covariance + vague * ~seen[:, None, :]
+        self.mean, self.covariance = like.new_tensor(mean), like.new_tensor(covariance)
+
+    def cross(self, rows: Tensor, columns: Tensor) -> Tensor:
+        return self.covariance[rows][:, :, None, :] * (rows[:, None] == columns)[:, None, :, None]
+
+    def sampler(self, arms: Tensor) -> Sampler:
+        covariance = self.covariance[arms]
+        factor = cholesky(covariance) * (covariance.diagonal(dim1=1, dim2=2) > 0)[..., None]
+
+        def draw(count: int, generator: np.random.Generator) -> Tensor:
+            return torch.bmm(normals(factor, generator, len(arms), count, factor.shape[1]), factor.mT).transpose(0, 1)
+
+        return draw

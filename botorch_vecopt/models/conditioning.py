@@ -1,0 +1,51 @@
+"""A prior conditioned on noisy, possibly partial rows."""
+
+import torch
+from torch import Tensor
+
+from botorch_vecopt.models.prior import Prior, cholesky, stack, unstack
+
+
+def observed_system(prior: Prior, X: Tensor, same: Tensor, Y: Tensor, noise: Tensor) -> tuple[Tensor, ...]:
+    """The covariance blocks of the observations, their residuals, and which entries were measured.
+
+    ``noise`` is ``... × n × T`` variances or, where metrics are coupled, ``... × n × T × T`` covariances.
+    A missing entry gets a row of the identity and a residual of zero, so it changes nothing.
+    """
+    coupled = noise.ndim > Y.ndim
+    gram, seen = prior.covariance(X, X, same, coupled), stack(~Y.isnan(), coupled)
+    if coupled:
+        by_arm = torch.diag_embed(noise.movedim(-3, -1), dim1=-4, dim2=-2)
+        gram = gram + by_arm.flatten(-2).flatten(-3, -2).unsqueeze(-3)
+    else:
+        gram = gram + torch.diag_embed(noise.mT)
+    if not seen.all():
+        gram = gram * (seen[..., None] & seen[..., None, :]) + torch.diag_embed(~seen)
+    return gram, stack((Y - prior.mean).nan_to_num(0), coupled), seen
+
+
+class Conditioned:
+    """The posterior given ``Y`` at ``X``. The arguments are those of `observed_system`."""
+
+    def __init__(self, prior: Prior, X: Tensor, same: Tensor, Y: Tensor, noise: Tensor) -> None:
+        self.prior, self.X, self.coupled = prior, X, noise.ndim > Y.ndim
+        gram, residuals, self._seen = observed_system(prior, X, same, Y, noise)
+        self._factor = cholesky(gram)
+        self._whitened = torch.linalg.solve_triangular(self._factor, residuals[..., None], upper=False)
+
+    def explain(self, X: Tensor, same: Tensor) -> Tensor:
+        """Blocks V, a row per new entry, such that the posterior covariance is the prior's less VVᵀ."""
+        cross = self.prior.covariance(X, self.X, same, self.coupled)
+        if not self._seen.all():
+            cross = cross * self._seen[..., None, :]
+        return torch.linalg.solve_triangular(self._factor, cross.mT, upper=False).mT
+
+    def mean(self, explained: Tensor) -> Tensor:
+        return self.prior.mean + unstack((explained @ self._whitened).squeeze(-1), len(self.prior.mean))
+
+    def held_out(self) -> tuple[Tensor, Tensor]:
+        """Each observation's error when it is left out, and the variance expected of that error."""
+        precision = torch.cholesky_inverse(self._factor).diagonal(dim1=-2, dim2=-1)
+        weights = torch.linalg.solve_triangular(self._factor.mT, self._whitened, upper=True).squeeze(-1)
+        size = len(self.prior.mean)
+        return unstack(weights / precision, size), unstack(1 / precision, size)

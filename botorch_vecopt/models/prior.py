@@ -1,0 +1,116 @@
+"""The linear model of coregionalization (LMC), with an effect of its own for each arm.
+
+    cov(f_s(x), f_t(x′)) = Σ_q B_q[s, t] k_q(x, x′) + [s = t] (offset_t + [x is x′] nugget_t)
+
+Matrices come in *blocks*. Metrics that are independent give T blocks of ``n × m``; otherwise there is one
+block of ``nT × mT``, with the metrics of an arm next to each other.
+"""
+
+from dataclasses import dataclass
+from typing import Any, Literal
+
+import torch
+from torch import Tensor
+
+Kernel = Literal["mixed", "rbf"]
+
+
+class _Mixed(torch.autograd.Function):
+    """(1 − share) RBF(r) + share Matérn-5/2(r √rate), from r². Its own gradient is cheaper, and finite at 0."""
+
+    @staticmethod
+    def forward(context: Any, squares: Tensor, share: Tensor, rate: Tensor) -> Tensor:
+        smooth = squares.mul(-0.5).clamp_min_(-200).exp_()
+        scaled = squares.mul(5 * rate).clamp_(1e-300, 4e4)
+        root = scaled.sqrt()
+        decay = root.neg().exp_()
+        linear = root.add_(1).mul_(decay)
+        excess = torch.addcmul(linear, scaled, decay, value=1 / 3, out=scaled).sub_(smooth)
+        context.save_for_backward(squares, share, rate, smooth, linear, excess)
+        return torch.addcmul(smooth, excess, share, out=decay)
+
+    @staticmethod
+    def backward(context: Any, gradient: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        squares, share, rate, smooth, linear, excess = context.saved_tensors
+        rough = (gradient * linear).mul_(-5 / 6 * share)
+        by_rate, by_share = (rough * squares).sum_to_size(rate.shape), (gradient * excess).sum_to_size(share.shape)
+        return rough.mul_(rate).addcmul_(gradient * smooth, (share - 1) / 2), by_share, by_rate
+
+
+@dataclass(frozen=True)
+class Prior:
+    """Hyperparameters, in the metrics' own units."""
+
+    categorical: tuple[int, ...]  # feature columns that hold codes, which are only ever equal or not
+    lengthscales: Tensor  # Q × d
+    roughness: Tensor  # 2 × Q: the share and the rate of each kernel's Matérn part
+    coregion: Tensor  # Q × T × T; or T variances, for one latent kernel per metric
+    nugget: Tensor  # T
+    offset: Tensor  # T: the variance of the constant mean
+    mean: Tensor  # T
+
+    @property
+    def separate(self) -> bool:
+        return self.coregion.ndim == 1
+
+    @property
+    def matrices(self) -> Tensor:
+        """The ``Q × T × T`` matrices B."""
+        return torch.diag_embed(torch.diag_embed(self.coregion)) if self.separate else self.coregion
+
+    def correlations(self, X1: Tensor, X2: Tensor) -> Tensor:
+        """The latent kernels, ``... × Q × n × m``."""
+        weights = self.lengthscales.reciprocal()[:, None, :]
+        numeric = weights
+        if self.categorical:
+            numeric = weights.index_fill(-1, torch.tensor(self.categorical, device=X1.device), 0)
+        a, b = X1.unsqueeze(-3) * numeric, X2.unsqueeze(-3) * numeric
+        left = torch.cat([-2 * a, a.square().sum(-1, keepdim=True), torch.ones_like(a[..., :1])], -1)
+        right = torch.cat([b, torch.ones_like(b[..., :1]), b.square().sum(-1, keepdim=True)], -1)
+        squares = left @ right.mT
+        for column in self.categorical:
+            differ = X1[..., None, :, None, column] != X2[..., None, None, :, column]
+            squares = torch.addcmul(squares, differ.to(squares), weights[..., column, None].square())
+        return _Mixed.apply(squares, *self.roughness[..., None, None])
+
+    def covariance(self, X1: Tensor, X2: Tensor, same: Tensor, coupled: bool) -> Tensor:
+        """The blocks between two sets of arms. ``same``, ``... × n × m``, says which are one arm."""
+        latent, same = self.correlations(X1, X2), same.unsqueeze(-3).to(X1)
+        own = torch.addcmul(self.offset[:, None, None], same, self.nugget[:, None, None])
+        if self.separate:
+            separate = torch.addcmul(own, latent, self.coregion[:, None, None])
+            if not coupled:
+                return separate
+            dense = expand(separate, len(self.mean))
+        else:
+            dense = torch.einsum("...qnm,qst->...nsmt", latent, self.coregion) + expand(own, len(self.mean))
+        return dense.flatten(-2).flatten(-3, -2).unsqueeze(-3)
+
+
+def expand(blocks: Tensor, num_metrics: int) -> Tensor:
+    """Blocks as ``... × n × T × m × T``."""
+    if blocks.shape[-3] == 1:
+        return blocks.squeeze(-3).unflatten(-1, (-1, num_metrics)).unflatten(-3, (-1, num_metrics))
+    return torch.diag_embed(blocks.movedim(-3, -1), dim1=-3, dim2=-1)
+
+
+def stack(values: Tensor, coupled: bool) -> Tensor:
+    """``... × n × T`` values as one vector per block."""
+    return values.flatten(-2).unsqueeze(-2) if coupled else values.mT
+
+
+def unstack(vectors: Tensor, num_metrics: int) -> Tensor:
+    """The inverse of `stack`."""
+    return vectors.squeeze(-2).unflatten(-1, (-1, num_metrics)) if vectors.shape[-2] == 1 else vectors.mT
+
+
+def cholesky(matrices: Tensor) -> Tensor:
+    """The factor of semidefinite matrices, with the least jitter that rounding allows."""
+    diagonal = matrices.diagonal(dim1=-2, dim2=-1).detach().clamp_min(0)
+    diagonal = torch.where(diagonal > 0, diagonal, 1e-9 * diagonal.amax(-1, keepdim=True) + 1e-200)
+    factor, failed = torch.linalg.cholesky_ex(matrices)
+    for exponent in range(-12, 7, 2):
+        if not failed.any():
+            return factor
+        factor, failed = torch.linalg.cholesky_ex(matrices + torch.diag_embed(10.0**exponent * diagonal))
+    raise ValueError("The model's covariance is not positive semidefinite. Check it for NaN, and use float64.")

@@ -1,0 +1,1 @@
+"""Cones, gaps, Pareto sets and scores."""

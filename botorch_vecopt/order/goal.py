@@ -1,0 +1,57 @@
+"""What an answer must achieve, as linear maps on the raw metrics."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import torch
+from torch import Tensor
+
+from botorch_vecopt.order.geometry import Geometry
+from botorch_vecopt.order.pareto import facet_values
+
+
+@dataclass(frozen=True)
+class Goal:
+    """The cone in units of ε, the guarantee, and the constraints.
+
+    The T metrics are the D objectives followed by those that only constraints name. An arm's *scores*
+    are its N facet values followed by its C constraint margins, which are at least 0 when it is feasible.
+    """
+
+    geometry: Geometry
+    scale: Tensor  # D: each objective's sign over its unit, which is its ε unless that is zero
+    tolerance: float  # 1, or 0 for the exact set
+    contain: bool
+    delta: float
+    constraint_rows: Tensor  # C × T
+    constraint_bounds: Tensor  # C
+    constraint_slack: Tensor  # C
+
+    @property
+    def num_facets(self) -> int:
+        return len(self.geometry.W)
+
+    @property
+    def constrained(self) -> bool:
+        return len(self.constraint_bounds) > 0
+
+    @cached_property
+    def rows(self) -> Tensor:
+        """The ``(N + C) × T`` map from metrics to scores, bounds aside."""
+        extra = self.constraint_rows.shape[1] - len(self.scale)
+        return torch.cat([torch.nn.functional.pad(self.geometry.W * self.scale, (0, extra)), self.constraint_rows])
+
+    def scores(self, Y: Tensor) -> Tensor:
+        """``K × T`` metrics to ``K × (N + C)`` scores."""
+        facets = facet_values(Y[:, : len(self.scale)] * self.scale, self.geometry.W)
+        if not self.constrained:
+            return facets
+        return torch.cat([facets, Y @ self.constraint_rows.T - self.constraint_bounds], dim=1)
+
+    def deviations(self, covariance: Tensor) -> Tensor:
+        """``K × T × T`` covariances to the scores' standard deviations."""
+        return (covariance.flatten(1) @ self._products).clamp_min(0).sqrt()
+
+    @cached_property
+    def _products(self) -> Tensor:
+        return (self.rows[:, :, None] * self.rows[:, None, :]).flatten(1).T

@@ -1,0 +1,1 @@
+"""Confidence regions and the two tests on pairs of them."""

@@ -1,0 +1,1 @@
+"""Ask and tell. Units, names and validation live here."""

@@ -1,0 +1,179 @@
+"""The user's arms, and their features as a kernel needs them."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import torch
+from torch import Tensor
+
+from botorch_vecopt.order.tables import as_numbers
+
+MAX_ARMS, MAX_FEATURES = 5_000_000, 1024
+
+
+@dataclass(frozen=True)
+class Space:
+    """The arms as numbers. The first ``size`` can be evaluated; any others are only ranked."""
+
+    size: int
+    ranked: np.ndarray
+    values: Tensor  # arms × d: the features, each scaled to [0, 1]; or codes where categorical
+    features: Tensor  # the same, on a log scale where that suits a column
+    categorical: tuple[int, ...]
+    has_features: bool
+
+    def like(self, other: "Space") -> bool:
+        """Whether hyperparameters for one space have a meaning in the other."""
+        return (self.values.shape[1], self.categorical) == (other.values.shape[1], other.categorical)
+
+    @cached_property
+    def regressors(self) -> Tensor:
+        """The features with categories one-hot."""
+        parts = [
+            torch.nn.functional.one_hot(column.long()).to(column) if place in self.categorical else column[:, None]
+            for place, column in enumerate(self.values.T)
+        ]
+        return torch.cat(parts, dim=1)
+
+
+def read_table(pool: Any, what: str) -> pd.DataFrame:
+    """A checked copy with positions as its index. Each column is numeric or categorical."""
+    if isinstance(pool, Integral) and not isinstance(pool, bool):
+        pool = pd.DataFrame(index=pd.RangeIndex(max(int(pool), 0)))
+    elif not isinstance(pool, pd.DataFrame):
+        if len(np.shape(pool)) != 2:
+            raise ValueError(f"{what} must be a DataFrame, a K × d array or a number of arms.")
+        check_size(np.shape(pool), what)
+        pool = pd.DataFrame(as_numbers(pool, what))
+    check_size(pool.shape, what)
+    names = [int(name) if isinstance(name, Integral) else str(name) for name in pool.columns]
+    if len(set(names)) < len(names):
+        raise ValueError(f"{what} has two columns of one name: {names}.")
+    columns = {name: _read_column(pool.iloc[:, place], f"Column {name!r} of {what}") for place, name in enumerate(names)}
+    return pd.DataFrame(columns, index=pd.RangeIndex(len(pool)))
+
+
+def check_size(shape: tuple[int, ...], what: str) -> None:
+    if not shape[0]:
+        raise ValueError(f"{what} is empty: it needs at least one arm.")
+    if shape[0] > MAX_ARMS or shape[1] > MAX_FEATURES:
+        raise ValueError(f"{what} may have {MAX_ARMS:,} arms and {MAX_FEATURES:,} features at most; got {tuple(shape)}.")
+
+
+def _read_column(column: pd.Series, what: str) -> Any:
+    if column.isna().any():
+        raise ValueError(f"{what} has a missing value (NaN) in row {int(column.isna().to_numpy().argmax())}.")
+    if isinstance(column.dtype, pd.CategoricalDtype):
+        return column.array.rename_categories([_label(level) for level in column.cat.categories])
+    if column.dtype.kind in "OUS":
+        numbers = pd.to_numeric(column.map(_label).astype(object), errors="coerce")
+        if numbers.isna().any():
+            codes, levels = pd.factorize(column.map(_label))
+            return pd.Categorical.from_codes(codes, list(levels))
+        column = numbers
+    values = as_numbers(column, what)
+    if not np.isfinite(values).all():
+        raise ValueError(f"{what} has an infinite value in row {int(np.isinf(values).argmax())}.")
+    return column.to_numpy({"b": bool, "i": np.int64, "u": np.int64}.get(column.dtype.kind, float), copy=True)
+
+
+def _label(level: Any) -> str | float:
+    level = level.item() if isinstance(level, np.generic) else level
+    return level if isinstance(level, str | int | float) else str(level)
+
+
+def append_rows(table: pd.DataFrame, rows: Any, what: str) -> pd.DataFrame:
+    """``table`` followed by ``rows``, which must have the same columns."""
+    named = isinstance(rows, pd.DataFrame)
+    rows = read_table(rows, what)
+    if not named and rows.shape[1] == table.shape[1]:
+        rows.columns = table.columns
+    if set(rows) != set(table):
+        raise ValueError(f"{what} must have the pool's columns, {list(table)}; got {list(rows)}.")
+    check_size((len(table) + len(rows), table.shape[1]), "The pool")
+    columns = {}
+    for name, old in table.items():
+        new = rows[name]
+        if isinstance(old.dtype, pd.CategoricalDtype):
+            unseen = [level for level in pd.unique(new.astype(object)) if level not in old.cat.categories]
+            if unseen and old.cat.ordered:
+                raise ValueError(f"Column {name!r} of {what} has levels with no place in the pool's order: {unseen}.")
+            old = old.cat.add_categories(unseen)
+            new = new.astype(object).astype(old.dtype)
+        elif isinstance(new.dtype, pd.CategoricalDtype):
+            new = pd.Series(as_numbers(new, f"Column {name!r} of {what}"))
+        columns[name] = pd.concat([old, new], ignore_index=True)
+    return pd.DataFrame(columns, index=pd.RangeIndex(len(table) + len(rows)))
+
+
+def encode(pool: pd.DataFrame, targets: pd.DataFrame | None, device: torch.device) -> Space:
+    """Encode the pool. A target that equals one of its rows is that arm."""
+    table, ranked = pool, np.arange(len(pool))
+    if targets is not None:
+        if not pool.shape[1]:
+            raise ValueError("targets need a pool with features.")
+        table = append_rows(pool, targets, "targets")
+        groups = table.groupby(list(table), observed=True, sort=False).ngroup().to_numpy()
+        ranked = np.unique(groups, return_index=True)[1][groups[len(pool) :]]
+        apart = (ranked >= len(pool)) | pd.Series(ranked).duplicated().to_numpy()
+        ranked[apart] = len(pool) + np.arange(apart.sum())
+        table = table.iloc[np.concatenate([np.arange(len(pool)), len(pool) + np.flatnonzero(apart)])]
+    values, features, categorical = [], [], []
+    for name in sorted(table, key=lambda name: (isinstance(name, str), name)):
+        column = table[name]
+        if isinstance(column.dtype, pd.CategoricalDtype):
+            codes, levels = pd.factorize(column)
+            if not column.cat.ordered:
+                if 1 < len(levels) < len(table):  # A label of each arm's own says nothing of the others.
+                    categorical.append(len(values))
+                    values.append(codes.astype(float))
+                    features.append(values[-1])
+                continue
+            column = column.cat.codes
+        numbers = column.to_numpy(float)
+        if np.ptp(numbers):
+            values.append(_unit(numbers))
+            features.append(_even(numbers))
+    arrays = (np.stack(parts or [np.zeros(len(table))], axis=1) for parts in (values, features))
+    linear, curved = (torch.as_tensor(array, device=device) for array in arrays)
+    return Space(len(pool), ranked, linear, curved, tuple(categorical), has_features=bool(values))
+
+
+def _unit(numbers: np.ndarray) -> np.ndarray:
+    return (numbers - numbers.min()) / np.ptp(numbers)
+
+
+def _even(numbers: np.ndarray) -> np.ndarray:
+    """Scale to [0, 1], through the logarithm if that spaces the distinct values clearly more evenly."""
+    if np.abs(numbers).max() < min(100 * np.ptp(numbers), 1e38) and np.ptp(numbers) > 1e-30:
+        numbers = numbers.astype(np.float32).astype(float)  # so that a float32 copy of a pool acts the same
+    levels = np.unique(numbers)
+    if levels[0] <= 0:
+        return _unit(numbers)
+    even = np.linspace(0, 1, len(levels))
+    plain, logged = (np.abs(_unit(spacing) - even).max() for spacing in (levels, np.log(levels)))
+    return _unit(np.log(numbers) if logged < plain - 0.1 else numbers)
+
+
+def table_to_dict(table: pd.DataFrame) -> dict[str, Any]:
+    columns = [
+        {"name": name, "values": column.cat.codes.to_numpy(), "levels": column.cat.categories.tolist(), "ordered": column.cat.ordered}
+        if isinstance(column.dtype, pd.CategoricalDtype)
+        else {"name": name, "values": column.to_numpy()}
+        for name, column in table.items()
+    ]
+    return {"rows": len(table), "columns": columns}
+
+
+def table_from_dict(data: dict[str, Any]) -> pd.DataFrame:
+    columns = {
+        column["name"]: pd.Categorical.from_codes(column["values"], column["levels"], column["ordered"])
+        if "levels" in column
+        else column["values"]
+        for column in data["columns"]
+    }
+    return pd.DataFrame(columns, index=pd.RangeIndex(data["rows"]))

@@ -1,0 +1,227 @@
+"""A study's settings: checked once, and then plain data."""
+
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, dataclass
+from numbers import Integral, Real
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import torch
+from torch import Tensor
+
+from botorch_vecopt.algorithms.base import Algorithm
+from botorch_vecopt.algorithms.challenger import Challenger
+from botorch_vecopt.algorithms.paveba import PaVeBa, PaVeBaDE, PaVeBaIH
+from botorch_vecopt.algorithms.psips import PSIPS
+from botorch_vecopt.models.evidence import KnownNoise
+from botorch_vecopt.order.cone import Cone
+from botorch_vecopt.order.geometry import Geometry
+from botorch_vecopt.order.goal import Goal
+from botorch_vecopt.order.names import MAX_OBJECTIVES, Name, parse_objectives
+from botorch_vecopt.order.tables import as_numbers, named_columns, objective_tolerances, per_name
+
+_ALGORITHMS = {kind.__name__: kind for kind in (Challenger, PSIPS, PaVeBa, PaVeBaIH, PaVeBaDE)}
+_NUMBER = r"(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?"
+_TERM = re.compile(rf"\s*([-+]?)\s*(?:({_NUMBER})\s*\*\s*)?([^\W\d][^-+*<>=]*)")
+
+
+def whole_number(value: Any, what: str, least: int) -> int:
+    if isinstance(value, bool) or not isinstance(value, Real) or value % 1 != 0 or value < least:
+        raise ValueError(f"{what} must be a whole number, at least {least}; got {value!r}.")
+    return int(value)  # type: ignore[call-overload]
+
+
+def algorithm_to_dict(algorithm: Algorithm) -> dict[str, Any]:
+    return {"name": type(algorithm).__name__, "settings": asdict(algorithm)}
+
+
+def algorithm_from_dict(data: Mapping[str, Any]) -> Algorithm:
+    return _ALGORITHMS[data["name"]](**data["settings"])
+
+
+def check_choices(algorithm: Any, cone: Any, delta: Any, guarantee: Any) -> None:
+    """The checks that need no knowledge of the objectives."""
+    if algorithm is not None and type(algorithm) not in _ALGORITHMS.values():
+        raise ValueError(f"algorithm must be one of {'(), '.join(_ALGORITHMS)}(); got {algorithm!r}.")
+    if cone is not None and not isinstance(cone, Cone):
+        raise ValueError(f"cone must be a Cone, such as Cone(W) or Cone.from_tradeoffs(...); got {cone!r}.")
+    if not isinstance(delta, Real) or not 0 < float(delta) < 1:
+        raise ValueError(f"delta must lie strictly between 0 and 1; got {delta!r}.")
+    if guarantee not in ("cover", "contain"):
+        raise ValueError(f"guarantee must be 'cover' or 'contain'; got {guarantee!r}.")
+
+
+@dataclass(frozen=True)
+class Constraint:
+    """``Σ weights[name] × name ≥ bound``."""
+
+    weights: dict[str, float]
+    bound: float
+
+    @classmethod
+    def parse(cls, text: Any, objectives: Sequence[Name]) -> "Constraint":
+        match = isinstance(text, str) and re.fullmatch(rf"\s*(.+?)\s*(<=|>=)\s*([-+]?{_NUMBER})\s*", text)
+        if not match or not (match[1] in objectives or re.fullmatch(f"(?:{_TERM.pattern})+", _spaced(match[1]))):
+            raise ValueError(f"Cannot read the constraint {text!r}. Write it like 'memory <= 512' or 'a + 2*b >= 1'.")
+        direction = 1.0 if match[2] == ">=" else -1.0
+        weights: dict[str, float] = {}
+        for sign, factor, name in [("", "", match[1])] if match[1] in objectives else _TERM.findall(match[1]):
+            weights[name.strip()] = weights.get(name.strip(), 0) + direction * float(sign + (factor or "1"))
+        return cls(weights, direction * float(match[3]))
+
+
+def _spaced(text: str) -> str:
+    """A hyphen inside a word could be a name or a difference, so it is made unreadable."""
+    return re.sub(r"(?<=[^\W\d])(?<!\d[eE])-(?=\w)", "=", text)
+
+
+@dataclass(frozen=True)
+class Problem:
+    """What is asked. The metrics are the objectives, followed by those that only constraints name."""
+
+    metrics: list[Name]
+    signs: np.ndarray
+    cone: Cone
+    epsilon: np.ndarray  # per metric; NaN where it is to be taken from the data
+    delta: float
+    guarantee: str
+    algorithm: Algorithm
+    noise: KnownNoise
+    constraints: list[Constraint]
+    costs: np.ndarray | None
+    max_evaluations: int | None
+    seed: int
+
+    @classmethod
+    def parse(
+        cls,
+        objectives: int | Sequence[str],
+        *,
+        epsilon: Any = None,
+        cone: Cone | None = None,
+        delta: float = 0.05,
+        algorithm: Algorithm | None = None,
+        guarantee: str = "cover",
+        noise_std: Any = None,
+        noise_cov: Any = None,
+        constraints: Sequence[str | Constraint] | None = None,
+        costs: Any = None,
+        targets: bool = False,
+        max_evaluations: int | None = None,
+        seed: int | None = None,
+    ) -> "Problem":
+        check_choices(algorithm, cone, delta, guarantee)
+        names, signs = parse_objectives(objectives)
+        listed = [constraints] if isinstance(constraints, str) else list(constraints or ())
+        limits = [item if isinstance(item, Constraint) else Constraint.parse(item, names) for item in listed]
+        if limits and isinstance(objectives, Integral):
+            raise ValueError("Constraints name metrics, so give the objectives as names too.")
+        metrics = list(dict.fromkeys([*names, *(name for limit in limits for name in limit.weights)]))
+        if len(metrics) > MAX_OBJECTIVES:
+            raise ValueError(f"There may be {MAX_OBJECTIVES} metrics at most; got {len(metrics)}.")
+        algorithm = algorithm or Challenger()
+        if lacking := algorithm.refusal(constraints=bool(limits), costs=costs is not None, targets=targets):
+            raise ValueError(f"{type(algorithm).__name__} does not support {lacking}. Use Challenger, the default.")
+        if costs is not None and not ((costs := per_name(costs, metrics, "costs")) > 0).all():
+            raise ValueError(f"costs needs a positive cost for each of {metrics}.")
+        cone = cone or Cone.orthant(len(names))
+        cone.facets(names, signs)
+        return cls(
+            metrics=metrics,
+            signs=signs,
+            cone=cone,
+            epsilon=parse_epsilon(epsilon, metrics, len(names)),
+            delta=float(delta),
+            guarantee=guarantee,
+            algorithm=algorithm,
+            noise=_parse_noise(noise_std, noise_cov, metrics, len(names)),
+            constraints=limits,
+            costs=costs,
+            max_evaluations=None if max_evaluations is None else whole_number(max_evaluations, "max_evaluations", 1),
+            seed=int(np.random.default_rng().integers(2**62)) if seed is None else whole_number(seed, "seed", 0),
+        )
+
+    @property
+    def objectives(self) -> list[Name]:
+        return self.metrics[: len(self.signs)]
+
+    @property
+    def exact(self) -> bool:
+        return bool(self.epsilon[0] == 0)
+
+    def goal(self, units: np.ndarray, like: Tensor) -> Goal:
+        """The goal, with each metric measured in these units: its ε, unless that is zero."""
+        size = len(self.signs)
+        weights = [[limit.weights.get(str(name), 0.0) for name in self.metrics] for limit in self.constraints]
+        rows = np.array(weights).reshape(-1, len(self.metrics))
+        return Goal(
+            geometry=Geometry(like.new_tensor(self.cone.facets(self.objectives, self.signs) * units[:size])),
+            scale=like.new_tensor(self.signs / units[:size]),
+            tolerance=float(not self.exact),
+            contain=self.guarantee == "contain",
+            delta=self.delta,
+            constraint_rows=like.new_tensor(rows),
+            constraint_bounds=like.new_tensor([limit.bound for limit in self.constraints]),
+            constraint_slack=like.new_tensor(np.abs(rows) @ (units * (self.epsilon != 0)), dtype=torch.float64),
+        )
+
+    def to_dict(self) -> dict[str, Any]:
+        return vars(self) | {
+            "cone": self.cone.to_dict(),
+            "algorithm": algorithm_to_dict(self.algorithm),
+            "noise": asdict(self.noise),
+            "constraints": [asdict(limit) for limit in self.constraints],
+        }
+
+    @classmethod
+    def from_dict(cls, data: dict[str, Any]) -> "Problem":
+        parts: dict[str, Any] = {
+            "cone": Cone.from_dict(data["cone"]),
+            "algorithm": algorithm_from_dict(data["algorithm"]),
+            "noise": KnownNoise(**data["noise"]),
+            "constraints": [Constraint(**limit) for limit in data["constraints"]],
+        }
+        return cls(**(data | parts))
+
+
+def _per_metric(given: Any, metrics: list[Name], num_objectives: int, what: str) -> np.ndarray:
+    """As `per_name`, but a sequence may stop after the objectives."""
+    if not isinstance(given, Mapping | pd.Series | None) and as_numbers(given, what).shape == (num_objectives,):
+        given = dict(enumerate(as_numbers(given, what)))
+    return per_name(given, metrics, what)
+
+
+def parse_epsilon(epsilon: Any, metrics: list[Name], num_objectives: int, earlier: np.ndarray | None = None) -> np.ndarray:
+    """One tolerance per metric. Those left out keep an ``earlier`` positive one, or else are NaN."""
+    values = _per_metric(epsilon, metrics, num_objectives, "epsilon")
+    if earlier is not None and earlier[0] != 0 and values[0] != 0:
+        values = np.where(np.isnan(values), earlier, values)
+    if objective_tolerances(values[:num_objectives]):
+        return values
+    if (values > 0).any():
+        raise ValueError("With epsilon = 0 the answer is exact, so constraints cannot have a tolerance.")
+    return np.zeros(len(metrics))
+
+
+def _parse_noise(deviation: Any, covariance: Any, metrics: list[Name], num_objectives: int) -> KnownNoise:
+    if covariance is None:
+        return KnownNoise(_per_metric(deviation, metrics, num_objectives, "noise_std") ** 2)
+    if deviation is not None:
+        raise ValueError("Give noise_std or noise_cov, not both.")
+    if isinstance(covariance, pd.DataFrame) and isinstance(metrics[0], str):
+        names = metrics[: len(covariance)] if len(covariance) >= num_objectives else metrics
+        covariance = named_columns(pd.DataFrame(named_columns(covariance, names, "noise_cov").T, columns=covariance.index), names, "noise_cov")
+    matrix = as_numbers(covariance, "noise_cov")
+    if matrix.shape not in {(num_objectives,) * 2, (len(metrics),) * 2} or not np.isfinite(matrix).all():
+        raise ValueError(f"noise_cov must be a finite square matrix over {metrics}; got shape {matrix.shape}.")
+    scale = np.sqrt(np.where(matrix.diagonal() > 0, matrix.diagonal(), 1e-150))
+    scaled = matrix / np.outer(scale, scale)
+    if not np.allclose(scaled, scaled.T, atol=1e-6) or np.linalg.eigvalsh(scaled)[0] < -1e-6:
+        raise ValueError(f"noise_cov must be symmetric and positive semidefinite; got {matrix.tolist()}.")
+    variance, correlation = np.full(len(metrics), np.nan), np.zeros((len(metrics),) * 2)
+    variance[: len(matrix)] = matrix.diagonal()
+    correlation[: len(matrix), : len(matrix)] = (scaled + scaled.T) / 2 * (1 - 2e-6)
+    np.fill_diagonal(correlation, 1)
+    return KnownNoise(variance, correlation)

@@ -1,0 +1,62 @@
+"""The saved format: a ZIP of NumPy arrays and one JSON header, with no pickle."""
+
+import io
+import json
+import os
+import secrets
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+VERSION = 1
+
+
+def to_bytes(kind: str, content: dict[str, Any]) -> bytes:
+    """Pack nested dicts, lists, numbers, strings and arrays."""
+    arrays: dict[str, Any] = {}
+
+    def place(value: Any) -> Any:
+        if isinstance(value, np.generic):
+            return value.item()
+        if not isinstance(value, np.ndarray):
+            raise TypeError(f"Cannot save {value!r}.")
+        arrays[name := f"array{len(arrays)}"] = value
+        return {"$array": name}
+
+    header = json.dumps({"format": kind, "version": VERSION, "content": content}, default=place)
+    buffer = io.BytesIO()
+    np.savez_compressed(buffer, header=np.frombuffer(header.encode(), np.uint8), allow_pickle=False, **arrays)
+    return buffer.getvalue()
+
+
+def from_bytes(kind: str, data: bytes, what: str) -> dict[str, Any]:
+    """Unpack what `to_bytes` wrote. ``what`` names it in an error."""
+    try:
+        with np.lib.npyio.NpzFile(io.BytesIO(data), allow_pickle=False) as archive:
+            text = archive["header"].tobytes()
+            header = json.loads(text)
+            found, newer = header["format"], header["version"] > VERSION
+            if found == kind and not newer:
+                return json.loads(text, object_hook=lambda item: archive[item["$array"]] if "$array" in item else item)["content"]
+    except Exception as error:  # zipfile, zlib, json and NumPy each have errors of their own.
+        raise ValueError(f"{what} is damaged, or was not saved by botorch_vecopt: {error}") from error
+    if found != kind:
+        raise ValueError(f"{what} holds {found!r}, not {kind!r}.")
+    raise ValueError(
+        f"{what} has format version {header['version']}, newer than this release reads ({VERSION}). Upgrade botorch_vecopt."
+    )
+
+
+def write_atomically(path: str | os.PathLike[str], data: bytes) -> None:
+    """Replace the file at once: whenever the process dies, it holds the old data or the new."""
+    target = Path(path).resolve()
+    temporary = target.with_name(f".{target.name}.{secrets.token_hex(4)}.tmp")
+    try:
+        with temporary.open("wb") as file:
+            file.write(data)
+            file.flush()
+            os.fsync(file.fileno())
+        os.replace(temporary, target)
+    finally:
+        temporary.unlink(missing_ok=True)

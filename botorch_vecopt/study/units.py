@@ -1,0 +1,26 @@
+"""Each metric's unit: its ε, or its scale where ε is 0. NaN marks one that the data have yet to fix."""
+
+import numpy as np
+
+from botorch_vecopt.models.evidence import column_moments
+from botorch_vecopt.study.problem import Problem
+
+
+def stated_units(problem: Problem) -> np.ndarray:
+    """Each metric's ε. Where that is 0, its noise serves as its scale, if that is known."""
+    units = np.where(problem.epsilon == 0, np.sqrt(problem.noise.variance), problem.epsilon)
+    return np.where(units > 0, units, np.nan)
+
+
+def quartile_units(units: np.ndarray, values: np.ndarray) -> np.ndarray:
+    """Fix open units at a tenth of the values' interquartile range, where that is positive."""
+    low, high = np.nanquantile(values, [0.25, 0.75], axis=0)
+    return np.where(np.isnan(units) & (high > low), (high - low) / 10, units)
+
+
+def stand_in_units(units: np.ndarray, values: np.ndarray) -> np.ndarray:
+    """Fill open units, for now, with a tenth of the values' standard deviation."""
+    if not np.isnan(units).any():
+        return units
+    spread = column_moments(values)[1]
+    return np.where(np.isnan(units), np.where(spread > 0, spread / 10, 1), units)
