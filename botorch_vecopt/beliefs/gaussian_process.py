@@ -5,7 +5,7 @@ import torch
 from torch import Tensor
 
 from botorch_vecopt.beliefs.base import EvidenceBelief, Sampler, block_sampler
-from botorch_vecopt.models.calibration import condition
+from botorch_vecopt.models.calibration import condition, stretch
 from botorch_vecopt.models.evidence import Evidence
 from botorch_vecopt.models.prior import Prior, expand, stack
 from botorch_vecopt.order.pareto import blocks
@@ -16,10 +16,10 @@ _MAX_KEPT = 2**25
 class GaussianProcessBelief(EvidenceBelief):
     """The posterior over all arms, in time and memory linear in their number.
 
-    ``surprise`` holds T variances added to arms where a metric was never measured.
+    ``widths`` is the result of `calibration.widening`, if the posterior is to be widened.
     """
 
-    def __init__(self, evidence: Evidence, features: Tensor, prior: Prior, surprise: Tensor | float = 0.0) -> None:
+    def __init__(self, evidence: Evidence, features: Tensor, prior: Prior, widths: np.ndarray | None = None) -> None:
         super().__init__(evidence, len(features), features)
         self._features, self._prior, self._size = features, prior, len(prior.mean)
         self._posterior = condition(prior, features[self._arms], evidence)
@@ -29,7 +29,6 @@ class GaussianProcessBelief(EvidenceBelief):
         seen, exact = torch.zeros(2, len(features), T, dtype=torch.bool, device=features.device)
         seen[self._arms] = torch.as_tensor(evidence.seen, device=features.device)
         exact[self._arms] = seen[self._arms] & (features.new_tensor(evidence.variance) == 0)
-        self._surprise, self._uncertain = (surprise * ~seen).to(features), ~exact
 
         arms = torch.arange(len(features), device=features.device)
         cost = len(self._arms) * T * (T if coupled else 1)
@@ -44,10 +43,13 @@ class GaussianProcessBelief(EvidenceBelief):
             if cost * len(arms) <= _MAX_KEPT:
                 kept.append(V)
         self._kept = torch.cat(kept, dim=1) if kept else None
-        own = torch.diag_embed(prior.nugget + prior.offset + self._surprise)
+        own = torch.diag_embed(prior.nugget + prior.offset)
         self.covariance = prior.matrices.sum(0) + own - explained
-        self.covariance *= self._uncertain[:, :, None] & self._uncertain[:, None, :]
-        self.covariance.diagonal(dim1=1, dim2=2).clamp_(min=0)
+        variance = self.covariance.diagonal(dim1=1, dim2=2).clamp_(min=0)
+        self._stretch = (~exact).to(features)
+        if widths is not None:
+            self._stretch *= stretch(features.new_tensor(widths), variance, seen)
+        self.covariance *= self._stretch[:, :, None] * self._stretch[:, None, :]
         self.mean[exact] = features.new_tensor(np.nan_to_num(evidence.values))[self._slots][exact]
 
     def _explain(self, arms: Tensor) -> Tensor:
@@ -62,15 +64,8 @@ class GaussianProcessBelief(EvidenceBelief):
         result = self._prior.covariance(self._features[rows], self._features[columns], same, coupled)
         explained = self._explain(rows)
         result.baddbmm_(explained, (explained if columns is rows else self._explain(columns)).mT, alpha=-1)
-        i, j = same.nonzero().T
-        if coupled:
-            expand(result, self._size).diagonal(dim1=1, dim2=3)[i, j] += self._surprise[rows[i]]
-        else:
-            result[:, i, j] += self._surprise[rows[i]].T
-        if not self._uncertain.all():
-            result *= stack(self._uncertain[rows], coupled)[:, :, None]
-            result *= stack(self._uncertain[columns], coupled)[:, None, :]
-        return result
+        result *= stack(self._stretch[rows], coupled)[:, :, None]
+        return result.mul_(stack(self._stretch[columns], coupled)[:, None, :])
 
     def cross(self, rows: Tensor, columns: Tensor) -> Tensor:
         parts = blocks(len(rows), len(self._arms) * self._size)

@@ -1,8 +1,8 @@
-"""Widening a fitted prior by what the fit cannot vouch for."""
+"""Widening a fitted posterior by what its own held-out errors say."""
 
 import numpy as np
 import torch
-from scipy.special import ndtri
+from scipy.special import ndtr, softmax
 from torch import Tensor
 
 from botorch_vecopt.models.conditioning import Conditioned
@@ -11,6 +11,13 @@ from botorch_vecopt.models.prior import Prior
 from botorch_vecopt.knobs import K
 
 _MAX_COUPLED_ENTRIES = 2000
+
+# The model's errors are taken as Student-t: normal, with the variance that it claims times a random factor.
+# These are grids for that factor, and for the law's scale and degrees of freedom.
+_FACTORS, _SCALES = np.exp(np.linspace(-7, 9, 49)), np.exp(np.linspace(-4, 3, 22))[:, None]
+_FREEDOM = np.array([2.5, 3.5, 5.0, 8.0, 15.0, 40.0])[:, None, None]
+_LAWS = softmax(-_FREEDOM / 2 * (np.log(_FACTORS / _SCALES) + _SCALES / _FACTORS), axis=-1).reshape(-1, len(_FACTORS))
+_WIDTHS = np.exp(np.linspace(0, np.log(8), 64))
 
 
 def observation_noise(prior: Prior, evidence: Evidence) -> np.ndarray:
@@ -27,28 +34,34 @@ def condition(prior: Prior, X: Tensor, evidence: Evidence) -> Conditioned:
     return Conditioned(prior, X, same, X.new_tensor(evidence.values), X.new_tensor(observation_noise(prior, evidence)))
 
 
-def widening(prior: Prior, X: Tensor, evidence: Evidence) -> np.ndarray:
+def widening(prior: Prior, X: Tensor, evidence: Evidence, resolution: np.ndarray) -> np.ndarray:
+    """``2 × T``: by how much to widen each metric's predictions, and the variance at which half of that applies.
+
+    The width makes a normal law as wide, far out in its tail, as the law of the next error. That law is
+    learned from the errors made when each arm is left out, and averages over their scale and their tails.
+    """
     errors, expected = (part.cpu().numpy() for part in condition(prior, X, evidence).held_out())
-    out = []
-    nuggets = prior.nugget.cpu().numpy()
-    for t, seen in enumerate(evidence.seen.T):
-        e, v, noise = errors[seen, t], expected[seen, t], evidence.variance[seen, t]
-        n = len(e)
-        if n < 3:
-            out.append((4, 4 * nuggets[t], nuggets[t])); continue
-        model = np.maximum(v - noise, 1e-12 * v)
-        grid = np.exp(np.linspace(0, np.log(25), 33))[:, None]
-        z2 = np.sort(e**2 / (grid * model + noise), axis=1)
-        top = max(2, int(n * K("top", 0.05)))
-        ref = (ndtri((np.arange(top) + 0.625) / (n + 0.25) / 2) ** 2).sum()
-        ok = (z2.mean(1) <= 1.0) & (z2[:, -top:].sum(1) <= K("tailslack", 1.3) * ref)
-        measured = grid[np.argmax(ok) if ok.any() else -1, 0]
-        p = X.shape[1] + 2
-        info = ((model / v) ** 2).sum() / 2
-        doubt = np.exp(K("z", 1.0) / np.sqrt(info + 1)) * (1 + K("p", 1.0) * p / n)
-        base = K("base", 1.0)
-        factor = measured * doubt * base
-        ninfo = ((nuggets[t] / v) ** 2).sum() / 2
-        nug = nuggets[t] * measured * np.exp(K("zn", 1.0) / np.sqrt(ninfo + 1))
-        out.append((factor, nug, nug * K("unseen", 0.0)))
-    return np.array(out).T
+    found = []
+    _TAIL = K("tail", 3.3)
+    log_prior = (K("df", 0.0) * np.log(_FREEDOM) - np.log(_SCALES) ** 2 / 2 / K("sw", 1.0) ** 2).ravel()
+    for metric, seen in enumerate(evidence.seen.T):
+        noise = evidence.variance[seen, metric]
+        claimed = np.maximum(expected[seen, metric] - noise, 1e-9 * expected[seen, metric])
+        variance = _FACTORS[:, None] * claimed + noise
+        densities = softmax(-(errors[seen, metric] ** 2 / variance + np.log(variance)) / 2, axis=0)
+        factors = softmax(np.log(_LAWS @ densities + 1e-300).sum(1) + log_prior) @ _LAWS
+        tails = ndtr(-_TAIL * _WIDTHS[:, None] / np.sqrt(_FACTORS)) @ factors
+        width = np.interp(-np.log(ndtr(-_TAIL)), -np.log(tails + 1e-300), _WIDTHS)
+        # The hyperparameters were fitted to these same arms, which flatters the errors.
+        optimism = 1 + K("p", 0.5) * (X.shape[1] + 2) / max(len(noise), 1)
+        found.append((width * optimism, K("ref", 1.0) * min(np.median(noise), resolution[metric] ** 2)))
+    return np.array(found).T
+
+
+def stretch(widths: Tensor, variance: Tensor, seen: Tensor) -> Tensor:
+    """The factor on each ``... × T`` posterior standard deviation, given the result of `widening`.
+
+    It widens what the kernel extrapolates: not what was measured, and hardly what many neighbours pin down.
+    """
+    width, reference = widths
+    return width ** (~seen * (variance / (variance + reference).clamp_min(1e-300)) ** K("sp", 1.0))

@@ -1,7 +1,7 @@
 """Hyperparameters by penalised marginal likelihood."""
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 import torch
@@ -122,9 +122,3 @@ def fit(structure: Structure, X: Tensor, evidence: Evidence, start: np.ndarray |
             options={"maxfun": 60 if start is None else int(K("maxfun", 20)), "gtol": 0.1, "ftol": 1e-5, "maxcor": 20},
         )
     return found.x
-
-
-def widened(prior: Prior, factor: Tensor, nugget: Tensor) -> Prior:
-    """The prior with each metric's smooth variance multiplied by ``factor``, and this nugget."""
-    scale = factor if prior.separate else (factor[:, None] * factor).sqrt()
-    return replace(prior, coregion=prior.coregion * scale, nugget=nugget)

@@ -6,8 +6,8 @@ import numpy as np
 from torch import Tensor
 
 from botorch_vecopt.models.calibration import widening
-from botorch_vecopt.models.evidence import Evidence, KnownNoise, fold
-from botorch_vecopt.models.fitting import Structure, fit, widened
+from botorch_vecopt.models.evidence import KnownNoise, fold
+from botorch_vecopt.models.fitting import Structure, fit
 from botorch_vecopt.models.prior import Prior
 from botorch_vecopt.models.tally import Tally
 
@@ -19,13 +19,11 @@ class Fit:
     parameters: np.ndarray
     centre: np.ndarray
     spread: np.ndarray
-    widening: np.ndarray  # 3 × T: see `calibration.widening`
+    widening: np.ndarray  # 2 × T: see `calibration.widening`
     size: np.ndarray  # see `data_size`
 
     def prior(self, structure: Structure, like: Tensor) -> Prior:
-        prior = structure.prior(*map(like.new_tensor, (self.parameters, self.centre, self.spread)))
-        factor, nugget, _ = like.new_tensor(self.widening)
-        return widened(prior, factor, nugget)
+        return structure.prior(*map(like.new_tensor, (self.parameters, self.centre, self.spread)))
 
 
 def data_size(tally: Tally) -> np.ndarray:
@@ -35,13 +33,11 @@ def data_size(tally: Tally) -> np.ndarray:
 
 
 def learn(
-    structure: Structure, X: Tensor, tally: Tally, known: KnownNoise, resolution: np.ndarray, last: Fit | None, calibrate: bool = True
+    structure: Structure, X: Tensor, tally: Tally, known: KnownNoise, resolution: np.ndarray, last: Fit | None
 ) -> Fit:
     """Fit to a tally whose arms have the features ``X``, starting from the ``last`` fit."""
     evidence = fold(tally, known, resolution)
     parameters = fit(structure, X, evidence, last and last.parameters)
     prior = structure.prior(*map(X.new_tensor, (parameters, evidence.centre, evidence.spread)))
-    refined: Evidence = fold(tally, known, resolution, structure.noise_factor(parameters))
-    nugget = prior.nugget.cpu().numpy()
-    wider = widening(prior, X, refined) if calibrate else np.stack([np.ones_like(nugget), nugget, 0 * nugget])
-    return Fit(parameters, evidence.centre, evidence.spread, wider, data_size(tally))
+    refined = fold(tally, known, resolution, structure.noise_factor(parameters))
+    return Fit(parameters, evidence.centre, evidence.spread, widening(prior, X, refined, resolution), data_size(tally))

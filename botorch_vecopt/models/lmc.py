@@ -13,12 +13,12 @@ from gpytorch.distributions import MultitaskMultivariateNormal, MultivariateNorm
 from linear_operator import to_linear_operator
 from torch import Tensor
 
-from botorch_vecopt.models.calibration import observation_noise
+from botorch_vecopt.models.calibration import observation_noise, stretch
 from botorch_vecopt.models.conditioning import Conditioned
 from botorch_vecopt.models.evidence import KnownNoise, column_moments, fold, with_correlation
 from botorch_vecopt.models.fitting import Structure
 from botorch_vecopt.models.learning import Fit, learn
-from botorch_vecopt.models.prior import Kernel, expand
+from botorch_vecopt.models.prior import Kernel, expand, stack, unstack
 from botorch_vecopt.models.tally import Tally
 
 
@@ -35,7 +35,8 @@ class LMCModel(Model):
         num_latents: The number of latent kernels. 0 gives each output a kernel of its own.
         kernel: "mixed", a learned sum of an RBF and a Matérn-5/2 kernel; or "rbf".
         bounds: ``2 × d`` bounds of the features. The default is the range of ``train_X``.
-        calibrate: Whether to widen the fit by its own held-out errors, as a `Study` does.
+        calibrate: Whether to widen predictions at new points by the fit's held-out errors, as a `Study`
+            does. Without it, this is an exact Gaussian process.
         previous: A model of the same form, whose hyperparameters start the search.
         refit: If false, keep the hyperparameters of ``previous`` as they are.
 
@@ -74,14 +75,15 @@ class LMCModel(Model):
         tally, known = Tally(values.shape[1]), KnownNoise(np.full(values.shape[1], np.nan))
         tally.add(arms.cpu().numpy(), values, errors)
         features, spread = self._scaled(distinct[tally.arms]), column_moments(values)[1]
-        resolution = np.where(spread > 0, spread / 100, 1)
+        resolution = np.where(spread > 0, spread / 10, 1)
         last = None if previous is None else previous._fit
-        fit = last if last and not refit else learn(structure, features, tally, known, resolution, last, calibrate)
+        fit = last if last and not refit else learn(structure, features, tally, known, resolution, last)
         evidence = fold(tally, known, resolution, structure.noise_factor(fit.parameters))
 
         self._structure: Structure = structure
         self._fit: Fit = fit
         self.prior = fit.prior(structure, X)
+        self._widths = X.new_tensor(fit.widening) if calibrate else None
         self.train_inputs = (X,)
         noise = observation_noise(self.prior, evidence)
         single = with_correlation(evidence.single, evidence.correlation) if noise.ndim == 3 else evidence.single
@@ -119,9 +121,15 @@ class LMCModel(Model):
     ) -> Any:
         """The joint posterior at ``batch × q × d`` points, with the outputs' true cross-covariance."""
         points, fitted = self._scaled(X), self._posterior
-        explained = fitted.explain(points, _same(points, fitted.X))
+        same = _same(points, fitted.X)
+        explained = fitted.explain(points, same)
         mean = fitted.mean(explained)
         blocks = self.prior.covariance(points, points, _same(points, points), fitted.coupled) - explained @ explained.mT
+        if self._widths is not None:
+            variance = unstack(blocks.diagonal(dim1=-2, dim2=-1), self.num_outputs).clamp_min(1e-300)
+            seen = (same[..., None] & ~self._data[1].isnan().unsqueeze(-3)).any(-2)
+            factors = stack(stretch(self._widths, variance, seen), fitted.coupled)
+            blocks = blocks * factors[..., None] * factors[..., None, :]
         covariance = expand(blocks, self.num_outputs)
         if observation_noise is not False:
             noise = self._noise_of(None if observation_noise is True else observation_noise, mean.shape[:-1])

@@ -109,7 +109,7 @@ class ProcessLearner(Learner):
         assert fit is not None
         features = self.space.features
         prior = fit.prior(self.structure, features)
-        return GaussianProcessBelief(evidence, features, prior, features.new_tensor(fit.widening[2]))
+        return GaussianProcessBelief(evidence, features, prior, fit.widening)
 
     def shortfall(self, tally: Tally, counts: np.ndarray, available: np.ndarray) -> int:
         wanted = int(np.clip(self.structure.num_features + K("n0", 5), 8, 24))

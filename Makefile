@@ -1,0 +1,46 @@
+PYTHON ?= python3
+BIN := .venv/bin
+PIP := -m pip install --quiet --disable-pip-version-check
+# The matrices are small, so one thread for each process is fastest.
+export OMP_NUM_THREADS := 1
+
+.PHONY: demo test lint docs tutorials bench
+
+demo: .venv/installed
+	$(BIN)/python tutorials/demo.py
+
+test: .venv/installed
+	$(BIN)/pytest -q -n 2 --dist worksteal
+	$(MAKE) --no-print-directory lint
+
+lint: .venv/installed
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+# The API reference, in build/api.
+docs: .venv/installed
+	$(BIN)/python docs/build_api.py build/api
+
+# Runs the notebooks in full, and stores their outputs.
+tutorials: .venv/installed
+	$(BIN)/jupyter execute --inplace tutorials/*.ipynb
+
+# For example: make bench ARGS="--quick speed"
+bench: .venv/installed .venv-vopy/installed
+	$(BIN)/python -m benchmarks $(or $(ARGS),speed scale)
+
+# torch comes first, so that nothing else picks another build of it.
+.venv/installed: pyproject.toml constraints.txt
+	$(PYTHON) -m venv .venv
+	$(BIN)/python $(PIP) torch==2.13.0
+	$(BIN)/python $(PIP) -c constraints.txt -e ".[dev]"
+	touch $@
+
+# VOPy needs an older BoTorch.
+.venv-vopy/installed:
+	$(PYTHON) -m venv .venv-vopy
+	.venv-vopy/bin/python $(PIP) torch==2.13.0
+	.venv-vopy/bin/python $(PIP) vopy==0.2.0
+	touch $@
