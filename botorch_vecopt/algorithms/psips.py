@@ -8,8 +8,8 @@ import numpy as np
 import torch
 from scipy.special import logsumexp, ndtri, softmax
 
-from botorch_vecopt.algorithms.base import Algorithm, Request, Review, Situation, State, Stop
-from botorch_vecopt.algorithms.confidence import Guess, best_guess, careful_field, count_failures, draw_budget
+from botorch_vecopt.algorithms.base import Algorithm, Request, Review, Situation, State
+from botorch_vecopt.algorithms.confidence import Guess, best_guess, careful_field, certify, count_failures, draw_budget
 from botorch_vecopt.algorithms.contrasts import refuting
 from botorch_vecopt.algorithms.scenarios import Field
 from botorch_vecopt.beliefs.fantasy import Fantasy
@@ -23,7 +23,8 @@ _INFLATION = math.sqrt(2)  # 1 / √η, with the authors' η = ½
 class PSIPS(Algorithm):
     """A game between AdaHedge, which picks arms, and draws from the posterior in which the answer is wrong.
 
-    It stops when M(t, δ) draws from the posterior, inflated by c(t, δ), all agree with the answer.
+    It stops when M(t, δ) draws from the posterior, inflated by c(t, δ), all agree with the answer, and
+    the package's own test of confidence does too.
 
     Args:
         linear: Take the means as linear in the pool's features, with an intercept.
@@ -41,7 +42,7 @@ class PSIPS(Algorithm):
     def review(self, state: State, situation: Situation) -> Review:
         guess, promising = best_guess(situation, state.get("answer"))
         passed = promising and situation.may_stop and _all_draws_agree(situation, guess.arms)
-        return Review(state | {"answer": guess.arms}, Stop(guess.arms, "posterior") if passed else None, guess)
+        return Review(state | {"answer": guess.arms}, certify(situation, guess.arms) if passed else None, guess)
 
     def propose(self, review: Review, situation: Situation, count: int) -> tuple[State, list[Request]]:
         generator, state = situation.generator(4), review.state

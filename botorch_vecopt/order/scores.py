@@ -10,7 +10,7 @@ import torch
 from botorch_vecopt.order.cone import Cone
 from botorch_vecopt.order.geometry import Geometry
 from botorch_vecopt.order.pareto import blocks, facet_values, nondominated
-from botorch_vecopt.order.tables import objective_tolerances, per_name
+from botorch_vecopt.order.tables import as_tensor, objective_tolerances, per_name
 
 
 @dataclass(frozen=True)
@@ -49,7 +49,7 @@ def score(
     Z = facet_values(values / units, geometry.W)
     pareto = nondominated(Z)
     chosen = torch.zeros_like(pareto)
-    chosen[torch.as_tensor(np.array(returned, dtype=int), device=Z.device)] = True
+    chosen[as_tensor(returned, "returned").to(Z.device, torch.long)] = True
     if not chosen.any():
         return Score(0.0, cover=False, contain=False, error=np.inf)
     front, answer = Z[pareto], Z[chosen]

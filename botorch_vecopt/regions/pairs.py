@@ -23,7 +23,7 @@ def may_lead(x: Regions, y: Regions, geometry: Geometry, lead: Tensor) -> Tensor
     hard = (possible & (offset.amin(1) < 0)).nonzero()[:, 0]
     if len(hard):
         pieces = torch.cat([x[hard].pieces(), y[hard].pieces()], dim=1)
-        possible[hard], unsettled = settle(offset[hard], W @ pieces @ W.T)
+        possible[hard], unsettled = settle(offset[hard], W @ pieces)
         for pair in hard[unsettled, None]:
             from botorch_vecopt.regions import programs
 

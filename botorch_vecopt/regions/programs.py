@@ -16,10 +16,8 @@ from botorch_vecopt.regions.shapes import Regions
 def _member(regions: Regions) -> tuple[Any, list[Any]]:
     """A variable, and the constraints that hold it inside every one of these regions."""
     point = cp.Variable(regions.centre.shape[1])
-    values, vectors = np.linalg.eigh(regions.pieces().cpu().numpy())
-    factors = vectors * np.sqrt(values.clip(0))[..., None, :]
     constraints = []
-    for centre, pieces in zip(regions.centre.cpu().numpy(), factors, strict=True):
+    for centre, pieces in zip(regions.centre.cpu().numpy(), regions.pieces().cpu().numpy(), strict=True):
         moves = cp.Variable(pieces.shape[:2])
         constraints.append(cp.norm(moves, axis=1) <= 1)
         constraints.append(point == centre + sum(piece @ moves[k] for k, piece in enumerate(pieces)))

@@ -32,7 +32,7 @@ class Regions(ABC):
 
     @abstractmethod
     def pieces(self) -> Tensor:
-        """``K × pieces × D × D``: the matrix FFᵀ of each piece."""
+        """``K × pieces × D × D``: the matrix F of each piece."""
 
     def bounds(self, W: Tensor) -> tuple[Tensor, Tensor]:
         """The pessimistic and the optimistic facet values, each ``K × N``."""
@@ -47,7 +47,7 @@ class Balls(Regions):
         return self.size[:, None].expand(-1, len(W))
 
     def pieces(self) -> Tensor:
-        return torch.diag_embed(self.size[:, None].square().expand_as(self.centre))[:, None]
+        return torch.diag_embed(self.size[:, None].expand_as(self.centre))[:, None]
 
 
 class Boxes(Regions):
@@ -57,7 +57,7 @@ class Boxes(Regions):
         return self.size @ W.abs().T
 
     def pieces(self) -> Tensor:
-        return torch.diag_embed(torch.diag_embed(self.size.square()))
+        return torch.diag_embed(torch.diag_embed(self.size))
 
 
 class Ellipsoids(Regions):
@@ -67,4 +67,5 @@ class Ellipsoids(Regions):
         return ((self.size @ W.T) * W.T).sum(1).clamp_min(0).sqrt()
 
     def pieces(self) -> Tensor:
-        return self.size[:, None]
+        values, vectors = torch.linalg.eigh(self.size)
+        return (vectors * values.clamp_min(0).sqrt()[:, None])[:, None]

@@ -63,7 +63,8 @@ class Result:
         if self._arms is None:
             return self._estimates.copy()
         features = self._arms.rename(columns=lambda name: f"x{name}" if isinstance(name, int) else name)
-        return features.join(self._estimates, lsuffix="_feature")
+        features = features.rename(columns={name: f"{name}_feature" for name in self._estimates})
+        return features.join(self._estimates).rename_axis("arm")
 
     def _headline(self) -> list[str]:
         tolerances = ", ".join(

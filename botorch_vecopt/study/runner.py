@@ -7,7 +7,7 @@ import threading
 import time
 from collections.abc import Callable, Iterator, Mapping
 from concurrent.futures import FIRST_COMPLETED, BrokenExecutor, Executor, Future, wait
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -81,8 +81,7 @@ class Runner:
                     if not queue and len(self._running) < workers:
                         queue = study.ask(workers - len(self._running)).tolist()
                     while queue and len(self._running) < workers:
-                        self._running[self._executor.submit(self._function, queue[0])] = queue[0]
-                        queue.pop(0)
+                        self._submit(queue.pop(0))
                     self._collect()
                     if progress:
                         self._report(bar)
@@ -91,6 +90,10 @@ class Runner:
             if progress:
                 self._next_report = 0
                 self._report(bar)
+
+    def _submit(self, arm: int) -> None:
+        with nullcontext() if isinstance(self._executor, _Inline) else _uninterrupted():
+            self._running[self._executor.submit(self._function, arm)] = arm
 
     def _collect(self) -> None:
         """Wait for at least one evaluation, and tell all that have ended."""

@@ -1,0 +1,80 @@
+import numpy as np
+import pytest
+import torch
+from scipy.stats import norm
+
+from botorch_vecopt import PSIPS, Challenger, Study, score
+from botorch_vecopt.algorithms.confidence import _needed_tolerance
+from botorch_vecopt.algorithms.scenarios import Field
+from tests.helpers import arc, noisy, random_cone, run
+
+
+def told(means, noise, **settings):
+    study = Study(len(means), means.shape[1], noise_std=noise, seed=0, **settings)
+    study.tell(np.arange(len(means)), means)
+    return study
+
+
+@pytest.mark.parametrize(("size", "extra"), [(2, 0), (3, 0), (3, 2)])
+@pytest.mark.parametrize(("guarantee", "epsilon"), [("cover", 0.5), ("contain", 0.5), ("cover", 0)])
+def test_batched_failures_agree_with_the_scorer(size, extra, guarantee, epsilon):
+    generator = np.random.default_rng(size)
+    cone, means = random_cone(generator, size, extra), generator.standard_normal((36, size))
+    study = told(means, 0.15 if epsilon else 0.03, epsilon=epsilon, cone=cone, guarantee=guarantee)
+    scenarios = Field(study._engine.view(False).situation, 0, 36, bounded=True).draw(40, generator)
+    arms, places = scenarios.field.arms.numpy(), scenarios.field.places(torch.tensor(study.result().pareto))
+    slow = [score(means[arms] + move, places, epsilon, cone) for move in scenarios.moves.numpy()]
+    assert (~scenarios.failures(places)).tolist() == [getattr(found, guarantee) for found in slow]
+    if epsilon:
+        assert _needed_tolerance(scenarios, places).tolist() == pytest.approx([found.error for found in slow])
+
+
+def test_arms_left_undrawn_are_almost_never_optimal():
+    generator = np.random.default_rng(0)
+    situation = told(generator.standard_normal((200, 2)), 0.15, epsilon=0.1)._engine.view(False).situation
+    kept = Field(situation, 0.01, 200, bounded=True).arms
+    everything = Field(situation, 0, 200, bounded=True).draw(1000, generator)
+    assert len(kept) < 100
+    assert everything.optimal[:, ~torch.isin(everything.field.arms, kept)].any(1).sum() <= 5
+
+
+def test_confidence_is_at_most_the_posterior_probability():
+    result = told(np.array([[1.5, 9], [0, 0]]), 1, epsilon=0).result()
+    assert 0.5 < result.confidence <= norm.cdf(1.5 / np.sqrt(2))
+
+
+def test_an_arm_that_only_ties_on_one_objective_stays_out():
+    means = np.array([[1, 0.0], [0, 1], *[[0, -depth] for depth in range(1, 6)], [-3, 1]])
+    assert told(means, 0, epsilon=0.1).result().pareto.tolist() == [0, 1]
+
+
+@pytest.mark.parametrize("algorithm", [Challenger(), PSIPS()], ids=repr)
+def test_true_ties_end_at_the_budget_and_are_named(algorithm):
+    """At δ = 0.05, three false certificates in eight runs have a chance of 0.006."""
+    named = 0
+    for seed in range(8):
+        study = Study(3, 2, 0, algorithm=algorithm, noise_std=0.1, max_evaluations=300, seed=seed)
+        run(study, noisy(np.array([[-2.0, -2], [1, 1], [1, 1]]), 0.1, seed), 20)
+        named += "arms 1 and 2" in study.result().reason and "budget" in study.result().reason
+    assert named >= 6
+
+
+def test_certificates_and_early_tolerances_hold_on_a_rough_table():
+    """At δ = 0.05, four misses in twelve runs have a chance of 0.002."""
+    early = final = 0
+    for seed in range(12):
+        X, Y = arc(100, seed)
+        Y += 0.1 * np.random.default_rng(seed).standard_t(3, Y.shape)
+        study = Study(X, 2, 0.1, noise_std=0, seed=seed)
+        run(study, Y.__getitem__, 8, until=24)
+        early += 0.1 * score(Y, study.result().pareto, 0.1).error <= study.result().achieved_epsilon[0]
+        run(study, Y.__getitem__, 8)
+        final += study.result().certified and score(Y, study.result().pareto, 0.1).cover
+    assert min(early, final) >= 9
+
+
+def test_features_that_predict_nothing_do_not_mislead():
+    X, Y = arc(60)
+    study = Study(np.random.default_rng(1).permutation(X), 2, 0.1, noise_std=0, seed=0)
+    assert len(run(study, Y.__getitem__)) >= 55
+    assert score(Y, study.result().pareto, 0.1).cover

@@ -1,0 +1,102 @@
+import json
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from ax.api.client import Client
+from ax.api.configs import RangeParameterConfig, StorageConfig
+from ax.api.protocols.metric import IMetric
+from ax.api.protocols.runner import IRunner
+from ax.core.trial_status import TrialStatus
+from ax.storage.registry_bundle import RegistryBundle
+from ax.storage.sqa_store.db import create_all_tables, get_engine, init_engine_and_session_factory
+
+from botorch_vecopt import PSIPS, Cone, PaVeBaIH
+from botorch_vecopt.ax import get_result
+from botorch_vecopt.study import storage
+from tests.ax.loop import client_for, outcomes, returned, run
+
+PLANE = [RangeParameterConfig("a", (0, 7), "float"), RangeParameterConfig("b", (0, 4), "float")]
+FIXTURE = Path(__file__).parents[1] / "fixtures" / "ax_v1.json"
+
+
+class Runner(IRunner):
+    def run_trial(self, trial_index, parameterization):
+        return outcomes(parameterization)
+
+    def poll_trial(self, trial_index, trial_metadata):
+        return TrialStatus.COMPLETED
+
+
+class Metric(IMetric):
+    def fetch(self, trial_index, trial_metadata):
+        return 0, trial_metadata[self.name]
+
+
+def database(path):
+    init_engine_and_session_factory(url=f"sqlite:///{path}", force_init=True)
+    create_all_tables(get_engine())
+    return StorageConfig(url=f"sqlite:///{path}", registry_bundle=RegistryBundle({Metric: None}, {Runner: None}))
+
+
+def automated(client):
+    client.configure_runner(Runner())
+    client.configure_metrics([Metric("gain"), Metric("loss")])
+    return client
+
+
+def tried(client):
+    return [trial.arm.parameters for trial in client._experiment.trials.values()]
+
+
+@pytest.mark.parametrize("settings", [{"parameters": PLANE}, {"algorithm": PSIPS()}, {"algorithm": PaVeBaIH()}], ids=str)
+def test_json_between_every_two_batches_changes_no_proposal(settings, tmp_path):
+    settings = settings | {"cone": Cone.from_angle(100), "epsilon": {"gain": 0.05}, "noise_std": 0.05}
+    client, asked = client_for(**settings), []
+    for _ in range(5):
+        client.save_to_json_file(tmp_path / "ax.json")
+        client = Client.load_from_json_file(tmp_path / "ax.json")
+        asked += run(client, rounds=1)
+    assert asked == run(client_for(**settings), rounds=5)
+
+
+def test_a_new_process_resumes_from_sql_with_a_weighted_sum(tmp_path):
+    settings = {"parameters": PLANE, "objective": "gain + 2*size, -loss"}
+    stored, unbroken = client_for(storage=database(tmp_path / "ax.db"), **settings), client_for(**settings)
+    for client in (stored, unbroken):
+        run(client, lambda point: outcomes(point) | {"size": point["b"] / 4}, rounds=3)
+    script = (
+        "import json, sys, botorch_vecopt.ax; from ax.api.client import Client; from ax.api.configs import StorageConfig;"
+        "client = Client.load_from_database('experiment', StorageConfig(url=sys.argv[1]));"
+        "print(json.dumps(list(client.get_next_trials(3).values())))"
+    )
+    output = subprocess.run([sys.executable, "-c", script, f"sqlite:///{tmp_path}/ax.db"], capture_output=True, text=True)
+    assert output.returncode == 0, output.stderr
+    assert json.loads(output.stdout.splitlines()[-1]) == list(unbroken.get_next_trials(3).values())
+
+
+def test_run_trials_resumes_from_sql_and_ends_cleanly(tmp_path):
+    config, options = database(tmp_path / "ax.db"), {"parallelism": 4, "initial_seconds_between_polls": 0}
+    stored, unbroken = automated(client_for(storage=config)), automated(client_for())
+    for client in (stored, unbroken):
+        client.run_trials(12, **options)
+    stored = Client.load_from_database("experiment", config)
+    for client in (stored, unbroken):
+        client.run_trials(500, **options)
+    assert tried(stored) == tried(unbroken) and len(tried(stored)) <= 40
+    assert set(stored.summarize()["trial_status"]) == {"COMPLETED"}
+    assert get_result(Client.load_from_database("experiment", config)).certified
+
+
+def test_a_version_1_snapshot_opens_and_goes_on():
+    client = Client.load_from_json_file(FIXTURE)
+    assert get_result(client).num_evaluations == 10 and get_result(client).delta == 0.1
+    run(client)
+    assert returned(get_result(client)) == [(a, 0) for a in range(8)]
+
+
+def test_newer_state_is_refused(monkeypatch):
+    monkeypatch.setattr(storage, "VERSION", 0)
+    with pytest.raises(ValueError, match="Upgrade"):
+        Client.load_from_json_file(FIXTURE).get_next_trials(1)

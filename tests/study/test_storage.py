@@ -1,0 +1,90 @@
+import io
+import json
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from botorch_vecopt import PSIPS, Challenger, Cone, PaVeBa, PaVeBaDE, PaVeBaIH, Study
+from botorch_vecopt.study import storage
+from tests.helpers import arc, noisy, run
+
+X, Y = arc(20)
+POOL = pd.DataFrame({"a": X[:, 0], "b": X[:, 1], "kind": ["x", "y"] * 10})
+FIXTURE = Path(__file__).parents[1] / "fixtures" / "study_v1.npz"
+
+
+@pytest.mark.parametrize("algorithm", [Challenger(), PSIPS(), PSIPS(linear=True), PaVeBa(), PaVeBaIH(), PaVeBaDE()], ids=repr)
+def test_a_study_reloaded_between_every_two_steps_proposes_the_same(algorithm, tmp_path):
+    def reloaded(study):
+        study.save(tmp_path / "study")
+        study.result()
+        return Study.load(tmp_path / "study")
+
+    def proposals(between):
+        cone = Cone.from_tradeoffs({("p", "q"): (0.1, 10)})
+        study, evaluate, asked = Study(POOL, ["p", "q"], cone=cone, algorithm=algorithm, seed=0), noisy(Y, 0.1), []
+        for step in range(14):
+            asked.append((study := between(study)).ask(5).tolist())
+            arms = (study := between(study)).pending[:4]
+            study.tell(arms, evaluate(arms) * (np.nan if step == 3 else 1))
+        return asked, repr(between(study).result())
+
+    assert proposals(reloaded) == proposals(lambda study: study)
+
+
+def test_reading_a_result_changes_no_proposal():
+    def proposals(read):
+        study, evaluate = Study(POOL, 2, 0.1, seed=0), noisy(Y, 0.05)
+        return run(study, lambda arms: (read and study.result(), evaluate(arms))[1])
+
+    assert proposals(True) == proposals(False)
+
+
+def test_a_version_1_file_opens_whole_and_goes_on():
+    study = Study.load(FIXTURE)
+    pd.testing.assert_frame_equal(study.pool.astype({"kind": str}), POOL)
+    assert study.metrics == ["p", "q", "memory"] and study.delta == 0.1 and len(study.pending) == 3
+    values = np.c_[Y * [1, -1], X[:, 1]]
+    np.testing.assert_allclose(study.observations, values[study.observations.index], atol=0.2)
+    assert study.num_evaluations == 16
+    assert study.optimize(noisy(values, 0.03), progress=False).certified
+
+
+def test_a_process_killed_during_a_save_leaves_the_old_file(tmp_path):
+    path = tmp_path / "study"
+    Study(3, 2).save(path)
+    script = "import os, runpy, sys; os.fsync = lambda _: os._exit(9); runpy.run_path(sys.argv[1])['write_atomically'](sys.argv[2], b'new')"
+    assert subprocess.run([sys.executable, "-c", script, storage.__file__, os.fspath(path)]).returncode == 9
+    assert len(Study.load(path).pool) == 3
+
+
+def packed(header, **arrays):
+    np.savez(buffer := io.BytesIO(), header=np.frombuffer(json.dumps(header).encode(), np.uint8), **arrays)
+    return buffer.getvalue()
+
+
+class Trap:
+    def __reduce__(self):
+        return pytest.fail, ("loading ran code",)
+
+
+@pytest.mark.parametrize(
+    ("make", "message"),
+    [
+        (lambda: b"", "damaged"),
+        (lambda: FIXTURE.read_bytes()[:-40], "damaged"),
+        (lambda: FIXTURE.read_bytes()[:200] + bytes(8) + FIXTURE.read_bytes()[208:], "damaged"),
+        (lambda: packed({"format": "botorch_vecopt.Study", "version": 1, "content": {}}), "damaged"),
+        (lambda: packed({"format": "botorch_vecopt.Study", "version": 2}), "version 2, newer"),
+        (lambda: packed({"format": "botorch_vecopt.Study", "version": 1, "content": {"$array": "a"}}, a=[Trap()]), "damaged"),
+    ],
+)
+def test_a_damaged_newer_or_pickled_file_is_refused(make, message, tmp_path):
+    (tmp_path / "study").write_bytes(make())
+    with pytest.raises(ValueError, match=message):
+        Study.load(tmp_path / "study")
