@@ -8,7 +8,7 @@ from botorch_vecopt.knobs import K
 
 # What an unlikely optimum must add to the chance of success, as a share of δ, to be returned.
 _PRICE = 0.05
-_MAX_FLIPS = 200
+_MAX_FLIPS, _MAX_LINKS = 200, 2**18
 
 
 def choose(scenarios: Scenarios, start: Tensor | None = None) -> Tensor:
@@ -31,8 +31,11 @@ def choose(scenarios: Scenarios, start: Tensor | None = None) -> Tensor:
     if not len(candidates):
         return candidates
     chosen = estimate[candidates] if start is None else torch.isin(candidates, start)
-    price = K("price", _PRICE) * min(goal.delta, 0.05) * (1 - 2 * chance[candidates])
+    price = _PRICE * min(goal.delta, 0.05) * (1 - 2 * chance[candidates])
 
+    if len(scenarios) * len(candidates) ** 2 > 32 * _MAX_LINKS:  # On a crowded front, fewer draws must do.
+        affordable = max(4 * _MAX_LINKS // (len(scenarios.head(4).stands_for(candidates)[0]) + 1), 48)
+        scenarios = scenarios.head(affordable) if affordable < len(scenarios) else scenarios
     places = scenarios.front[0]
     count, width = places.shape
     bad = scenarios.bad(candidates).long()

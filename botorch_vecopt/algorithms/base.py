@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, Literal
 
@@ -37,7 +37,7 @@ class Situation:
     may_stop: bool = True
     sample_means: bool = False  # the belief is of sample means with known noise, as PaVeBa's theorem needs
     costs: np.ndarray | None = None  # given when single metrics are to be asked for
-    asked: int = 0  # requests so far, so that asking twice draws anew
+    asked: int = 0  # requests so far, so that random proposals differ when the data do not
 
     @cached_property
     def belief(self) -> Belief:
@@ -49,12 +49,16 @@ class Situation:
         ranked = self.tensor(self.ranked)
         return self.goal.scores(self.belief.mean[ranked]), self.goal.deviations(self.belief.covariance[ranked])
 
+    def unwidened(self) -> "Situation":
+        belief = self.belief.unwidened()
+        return self if belief is self.belief else replace(self, make_belief=lambda: belief)
+
     def tensor(self, array: Any) -> Tensor:
         return torch.as_tensor(array, device=self.goal.scale.device)
 
-    def generator(self, purpose: int) -> np.random.Generator:
+    def generator(self, *purpose: int) -> np.random.Generator:
         """Random numbers that depend on the run's progress alone, so that none need be stored."""
-        return np.random.default_rng([self.seed, self.evaluations, self.asked, purpose])
+        return np.random.default_rng([self.seed, self.evaluations, *purpose])
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,6 @@
 """Challenger: evaluate what best settles the draws that refute the current answer."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import torch
@@ -34,9 +34,10 @@ class Challenger(Algorithm):
         return Review({"answer": guess.arms}, stop, guess)
 
     def propose(self, review: Review, situation: Situation, count: int) -> tuple[State, list[Request]]:
-        found = contrasts(review.notes)
+        found, field = contrasts(review.notes), review.notes.scenarios.field
+        situation = replace(situation, make_belief=lambda: field.belief)
         named = torch.cat([found.first, found.second]).unique()
-        fantasy = fantasy_over(situation, torch.cat([named, _helpers(situation, review.notes.scenarios.field.arms)]))
+        fantasy = fantasy_over(situation, torch.cat([named, _helpers(situation, field.arms)]))
         criterion = _Reduction(situation, fantasy, found) if len(named) else Trace(situation, fantasy)
         return review.state, greedy_batch(situation, fantasy, criterion, count)
 

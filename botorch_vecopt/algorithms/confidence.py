@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 import torch
@@ -10,7 +11,7 @@ from torch import Tensor
 
 from botorch_vecopt.algorithms.answer import choose
 from botorch_vecopt.algorithms.base import Situation, Stop
-from botorch_vecopt.algorithms.scenarios import Field, Scenarios
+from botorch_vecopt.algorithms.scenarios import Field, Scenarios, feasible_front
 from botorch_vecopt.order.pareto import blocks
 from botorch_vecopt.knobs import K
 
@@ -28,6 +29,22 @@ class Guess:
     @property
     def arms(self) -> np.ndarray:
         return self.scenarios.field.arms[self.places].cpu().numpy()
+
+    @cached_property
+    def faults(self) -> tuple[Tensor, Tensor]:
+        """In each draw: the returned arms that are bad, and the optima that are missed."""
+        return self.scenarios.bad(self.places), self.scenarios.missed(self.places)
+
+    @property
+    def refuted(self) -> Tensor:
+        return self.faults[0].any(1) | self.faults[1].any(1)
+
+    @property
+    def failure(self) -> float:
+        return float(self.refuted.double().mean())
+
+    def inflated(self, inflation: float) -> "Guess":
+        return Guess(self.scenarios.inflated(inflation), self.places)
 
 
 def allowed_risk(situation: Situation) -> float:
@@ -47,7 +64,7 @@ def allowed_risk(situation: Situation) -> float:
         coarseness = coarseness.clamp_min(K("flatc", 4.0))
     horizon = 2 * math.log(max(float(coarseness.max()) / 2, 1))
     elapsed = min(2 * math.log(max(float(replicates.max()), 1)), horizon)
-    divisor = 1 + K("looks", 3.0) * min(horizon, 5.5) * max(1, elapsed / 5.5) ** K("pow", 2.5)
+    divisor = 1 + 10 * min(horizon, 5.5) * max(1, elapsed / 5.5) ** 2.5
     return goal.delta / divisor
 
 
@@ -61,20 +78,30 @@ def guess(situation: Situation, field: Field, draws: int, start: np.ndarray | No
     return Guess(scenarios, choose(scenarios, None if start is None else field.places(situation.tensor(start))))
 
 
+def _quick_guess(situation: Situation, start: np.ndarray | None) -> Guess:
+    field = Field(situation, _NEGLECT * min(situation.goal.delta, 0.01), int(K("qarms", _QUICK_ARMS)), bounded=False)
+    return guess(situation, field, int(K("qd", _QUICK_DRAWS)), start)
+
+
 def best_guess(situation: Situation, start: np.ndarray | None) -> tuple[Guess, bool]:
-    """An answer chosen with as much care as its prospects deserve, and whether it might pass a test."""
+    """An answer chosen with as much care as its prospects deserve, and whether it might pass a test.
+
+    What the model itself doubts is settled before what only its widening does, which helps early answers.
+    """
     delta, exact = situation.goal.delta, not situation.goal.tolerance
-    field = Field(situation, _NEGLECT * min(delta, 0.01), int(K("qarms", _QUICK_ARMS)), bounded=False)
-    current = guess(situation, field, _QUICK_DRAWS, start)
-    failure = float(current.scenarios.failures(current.places).double().mean())
-    if failure > delta + (0.02 if exact else K("gate", 0.08)):
+    plain = situation.unwidened()
+    current = _quick_guess(plain, start)
+    if plain is not situation and current.failure <= max(K("plain", 0.5), 2 * delta):
+        current = _quick_guess(situation, current.arms)
+    if current.failure > delta + (0.02 if exact else 0.08):
         return current, False
+    field = current.scenarios.field
     if not field.complete:
         field = careful_field(situation, delta)
     elif exact:
         return current, True
     current = guess(situation, field, _CAREFUL_DRAWS * (2 if len(field.arms) < 200 else 1), current.arms)
-    return current, float(current.scenarios.failures(current.places).double().mean()) <= delta + 0.005
+    return current, current.failure <= delta + 0.005
 
 
 def _stated(failures: float, draws: int, inflation: float, risk: float, delta: float) -> float:
@@ -134,15 +161,28 @@ class Assessment:
     tolerance: float  # the multiple of the goal's units at which "cover" holds with probability 1 − δ
 
 
+def _affordable_draws(field: Field) -> int:
+    return int(np.clip(2**18 // len(field.arms), 256, 1024))
+
+
+def _answer_so_far(situation: Situation) -> np.ndarray:
+    """The set most likely to succeed or, if none has a real chance, the model's own estimate of the front."""
+    current, _ = best_guess(situation, None)
+    if current.failure > K("hope", 0.5):
+        if K("ans", 0) == 1:
+            return situation.ranked[feasible_front(situation.scores[0], situation.goal.num_facets).cpu().numpy()]
+        situation = situation.unwidened()
+    field = careful_field(situation, situation.goal.delta)
+    return guess(situation, field, _affordable_draws(field), None).arms
+
+
 def assess(situation: Situation, answer: np.ndarray | None) -> Assessment:
     """Assess ``answer``, or else the best one, on draws that had no part in choosing it."""
     delta, risk = situation.goal.delta, allowed_risk(situation)
-    field = careful_field(situation, risk, answer)
-    count = int(np.clip(2**18 // len(field.arms), 256, 1024))
     if answer is None:
-        places = guess(situation, field, count, None).places
-    else:
-        places = field.places(situation.tensor(answer))
+        answer = _answer_so_far(situation)
+    field = careful_field(situation, risk, answer)
+    places, count = field.places(situation.tensor(answer)), _affordable_draws(field)
     scenarios = field.draw(count, situation.generator(2))
     doubt = int(scenarios.failures(places).sum()) + field.neglect * count + 0.5 * bool(field.deviation.any())
     level = max(delta, 8 / count)

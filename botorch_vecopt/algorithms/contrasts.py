@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 
 from botorch_vecopt.algorithms.confidence import Guess
-from botorch_vecopt.algorithms.scenarios import Scenarios, feasible_front
+from botorch_vecopt.algorithms.scenarios import feasible_front
 from botorch_vecopt.knobs import K
 
 _MAX_FAULTS = 256
@@ -23,15 +23,12 @@ class Contrasts:
     weight: Tensor
 
 
-def refuting(guess: Guess, wanted: int) -> tuple[Scenarios, Tensor, Tensor]:
-    """The guess's draws, inflated until ``wanted`` of them refute it or a bound is reached, and their faults."""
-    scenarios = guess.scenarios
-    for inflation in (*(step for step in _INFLATIONS if step > scenarios.inflation), None):
-        bad, missed = scenarios.bad(guess.places), scenarios.missed(guess.places)
-        if inflation is None or (bad.any(1) | missed.any(1)).sum() >= wanted:
-            break
-        scenarios = scenarios.inflated(inflation)
-    return scenarios, bad, missed
+def refuting(guess: Guess, wanted: int) -> Guess:
+    """The guess with its draws inflated until ``wanted`` of them refute it, or a bound is reached."""
+    for inflation in _INFLATIONS:
+        if guess.refuted.sum() < wanted and inflation > guess.scenarios.inflation:
+            guess = guess.inflated(inflation)
+    return guess
 
 
 def contrasts(guess: Guess) -> Contrasts:
@@ -40,7 +37,8 @@ def contrasts(guess: Guess) -> Contrasts:
     A returned arm is faulted by a rival that leads it on every facet, or by a constraint. A missed optimum
     needs to be feasible, and to escape the returned arm nearest to it on some facet.
     """
-    scenarios, bad, missed = refuting(guess, int(K("wanted", 12)))
+    guess = refuting(guess, int(K("wanted", 12)))
+    scenarios, (bad, missed) = guess.scenarios, guess.faults
     field, goal, facets = scenarios.field, scenarios.goal, scenarios.goal.num_facets
     faults = bad.sum(1) + missed.sum(1)
     lead = goal.tolerance * goal.geometry.alpha

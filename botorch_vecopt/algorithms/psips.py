@@ -45,7 +45,7 @@ class PSIPS(Algorithm):
         return Review(state | {"answer": guess.arms}, certify(situation, guess.arms) if passed else None, guess)
 
     def propose(self, review: Review, situation: Situation, count: int) -> tuple[State, list[Request]]:
-        generator, state = situation.generator(4), review.state
+        generator, state = situation.generator(4, situation.asked), review.state
         arms = np.flatnonzero(situation.available)
         totals, regret = state.get("totals", np.zeros(len(arms))), state.get("regret", 0.0)
         gains = count * _gains(situation, review.notes, arms, generator)
@@ -85,11 +85,11 @@ def _gains(situation: Situation, guess: Guess, arms: np.ndarray, generator: np.r
     An arm's displacement is the one that the draw of the contending arms implies for it.
     """
     field: Field = guess.scenarios.field
-    scenarios, bad, missed = refuting(Guess(guess.scenarios.inflated(_INFLATION), guess.places), int(K("pw", 4)))
-    refutes = bad.any(1) | missed.any(1)
+    guess = refuting(guess.inflated(_INFLATION), 4)
+    scenarios, refutes = guess.scenarios, guess.refuted
     if not refutes.any():
         return np.zeros(len(arms))
-    drawn, belief = field.arms[: field.num_drawn], situation.belief
+    drawn, belief = field.arms[: field.num_drawn], field.belief
     moves = scenarios.inflation * scenarios.moves[refutes][:16]
     places = np.arange(len(arms))
     if len(arms) > _MAX_CANDIDATES:

@@ -54,6 +54,7 @@ class Field:
 
     def __init__(self, situation: Situation, risk: float, limit: int, bounded: bool, also: Tensor | None = None):
         self.goal = goal = situation.goal
+        self.belief = situation.belief
         (mean, deviation), facets = situation.scores, goal.num_facets
         ranked = situation.tensor(situation.ranked)
         distance, order = irrelevance(mean, deviation, facets).sort(descending=True, stable=True)
@@ -106,6 +107,9 @@ class Scenarios:
     def inflated(self, inflation: float) -> Self:
         return replace(self, inflation=inflation)
 
+    def head(self, count: int) -> Self:
+        return replace(self, moves=self.moves[:count], deviations=self.deviations[:count])
+
     @cached_property
     def values(self) -> Tensor:
         return torch.add(self.centre, self.deviations, alpha=self.inflation)
@@ -137,8 +141,11 @@ class Scenarios:
         beaten = torch.cat([_any(weakly_above(raised[s], front[s], strictly=True)) for s in parts])
         return beaten | (values[..., goal.num_facets :] < -goal.constraint_slack).any(-1)
 
-    def stands_for(self, answer: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-        """All (draw, rank in its front, position in ``answer``) where that arm accounts for that optimum."""
+    def stands_for(self, answer: Tensor, others_only: bool = False) -> tuple[Tensor, Tensor, Tensor]:
+        """All (draw, rank in its front, position in ``answer``) where that arm accounts for that optimum.
+
+        With ``others_only``, optima that the answer itself holds may be left out.
+        """
         goal, (places, front) = self.goal, self.front
         if goal.contain or not goal.tolerance:
             lookup = answer.new_full((len(self.centre) + 1,), -1)
@@ -146,7 +153,8 @@ class Scenarios:
             draws, ranks = (lookup[places] >= 0).nonzero().T
             return draws, ranks, lookup[places[draws, ranks]]
         values = self.values[:, answer, : goal.num_facets]
-        lowered = (front - goal.geometry.alpha).masked_fill_(places[..., None] < 0, torch.inf)
+        skipped = (places < 0) | torch.isin(places, answer) if others_only else places < 0
+        lowered = (front - goal.geometry.alpha).masked_fill_(skipped[..., None], torch.inf)
         found = []
         for s in blocks(len(self), len(answer) * front.shape[1]):
             draws, ranks, arms = weakly_above(lowered[s], values[s]).nonzero().T
@@ -161,7 +169,7 @@ class Scenarios:
         missed = self.optimal.clone()
         missed[:, answer] = False
         if self.goal.tolerance and not self.goal.contain:
-            draws, ranks, _ = self.stands_for(answer)
+            draws, ranks, _ = self.stands_for(answer, others_only=True)
             missed[draws, self.front[0][draws, ranks]] = False
         return missed
 

@@ -173,10 +173,8 @@ class ParetoSetStrategy(GenerationStrategy):
 
     def current_generator_run_limit(self) -> tuple[int, bool]:
         """For ``AxClient``: how many trials can be made one by one, and whether the run has ended."""
-        engine, count = self._run(self.experiment).engine, 0
-        done = engine.done
-        while count < _MAX_PROBED and (requests := engine.ask(_MAX_PROBED - count)):
-            count += len(requests)
+        engine = self._run(self.experiment).engine
+        done, count = engine.done, len(engine.ask(_MAX_PROBED))
         return count if count < _MAX_PROBED else -1, done
 
     def clone_reset(self) -> "ParetoSetStrategy":
@@ -191,6 +189,7 @@ def _node_to_dict(node: ParetoSetNode) -> dict[str, Any]:
 def _strategy_to_dict(strategy: ParetoSetStrategy) -> dict[str, Any]:
     """As Ax stores any strategy, but without touching ``adapter``, which would fit a model."""
     view = SimpleNamespace(**vars(strategy), name=strategy.name, current_node_name=_NAME, adapter=None)
+    view._db_id = strategy.db_id
     return generation_strategy_to_dict(view) | {"__type": GenerationStrategy.__name__}
 
 

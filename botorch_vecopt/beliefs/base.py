@@ -32,6 +32,10 @@ class Belief(ABC):
     def noise(self, arms: Tensor) -> Tensor:
         """The noise of one more evaluation of each arm, ``arms × T × T``."""
 
+    def unwidened(self) -> "Belief":
+        """The model's own law, without the allowance for its errors. It makes better guesses, and no promise."""
+        return self
+
     def sampler(self, arms: Tensor) -> Sampler:
         """Joint draws over distinct ``arms``."""
         return block_sampler(self.cross(arms, arms).flatten(2).flatten(0, 1)[None], self.mean.shape[1])

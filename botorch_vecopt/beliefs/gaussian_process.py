@@ -1,5 +1,7 @@
 """The package's own Gaussian process, on a pool."""
 
+import copy
+
 import numpy as np
 import torch
 from torch import Tensor
@@ -44,13 +46,19 @@ class GaussianProcessBelief(EvidenceBelief):
                 kept.append(V)
         self._kept = torch.cat(kept, dim=1) if kept else None
         own = torch.diag_embed(prior.nugget + prior.offset)
-        self.covariance = prior.matrices.sum(0) + own - explained
-        variance = self.covariance.diagonal(dim1=1, dim2=2).clamp_(min=0)
-        self._stretch = (~exact).to(features)
-        if widths is not None:
-            self._stretch *= stretch(features.new_tensor(widths), variance, seen)
-        self.covariance *= self._stretch[:, :, None] * self._stretch[:, None, :]
+        self._plain, self._inexact = prior.matrices.sum(0) + own - explained, (~exact).to(features)
+        variance = self._plain.diagonal(dim1=1, dim2=2).clamp_(min=0)
+        self._widen(1.0 if widths is None else stretch(features.new_tensor(widths), variance, seen))
         self.mean[exact] = features.new_tensor(np.nan_to_num(evidence.values))[self._slots][exact]
+
+    def _widen(self, factors: Tensor | float) -> None:
+        self._stretch = self._inexact * factors
+        self.covariance = self._plain * self._stretch[:, :, None] * self._stretch[:, None, :]
+
+    def unwidened(self) -> "GaussianProcessBelief":
+        twin = copy.copy(self)
+        twin._widen(1.0)
+        return twin
 
     def _explain(self, arms: Tensor) -> Tensor:
         if self._kept is None:

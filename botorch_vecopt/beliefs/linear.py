@@ -14,8 +14,9 @@ _VAGUE, _NOISE_FLOOR = 1e-6, 1e-10
 def linear_basis(features: Tensor) -> Tensor:
     """Orthogonal columns of mean square 1 that span the features and a constant."""
     columns = torch.cat([torch.ones_like(features[:, :1]), features], dim=1)
-    vectors, values, _ = torch.linalg.svd(columns, full_matrices=False)
-    return vectors[:, values > 1e-9 * values[0]] * len(features) ** 0.5
+    _, values, vectors = torch.linalg.svd(columns, full_matrices=False)
+    # A product, unlike the left singular vectors, keeps equal rows equal.
+    return columns @ (vectors.T / values)[:, values > 1e-9 * values[0]] * len(features) ** 0.5
 
 
 class LinearBelief(EvidenceBelief):

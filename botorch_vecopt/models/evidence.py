@@ -89,12 +89,10 @@ def fold(tally: Tally, known: KnownNoise, resolution: np.ndarray, factor: np.nda
     plain_precision = count / np.maximum(variance[:-1], 1e-200)
     total = np.maximum(plain_precision + precision, 1e-300)
     values = tally.first + plain_precision / total * mean + precision / total * stated_mean
-    # Where standard errors are given, the next one is expected to be like them.
-    mostly_stated = stated_count.sum(0) > count.sum(0)
+    # While standard errors are being given, the next one is expected to be like them.
     typical = stated_variance.sum(0) / np.maximum(stated_count.sum(0), 1)
-    single = np.where(mostly_stated, typical, variance)
-    single[:-1] = np.where(count > 0, variance[:-1], single[:-1])
-    single[:-1] = np.where(stated_count > count, stated_variance / np.maximum(stated_count, 1), single[:-1])
+    own = np.where(stated_count > 0, stated_variance / np.maximum(stated_count, 1), typical)
+    single = np.where(tally.stating, np.vstack([own, typical]), variance)
     root = np.sqrt(np.maximum(count + stated_count, 1))
     return Evidence(
         arms=tally.arms,

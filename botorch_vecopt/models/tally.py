@@ -16,6 +16,8 @@ class Tally:
 
     def __init__(self, num_metrics: int) -> None:
         self._slots: dict[int, int] = {}
+        #: Per metric: whether its latest value came with a standard error.
+        self.stating = np.zeros(num_metrics, dtype=bool)
         self._first = np.empty((0, num_metrics))
         self._single = np.empty((0, 7, num_metrics))
         self._paired = np.empty((0, 3, num_metrics, num_metrics))
@@ -40,6 +42,9 @@ class Tally:
         x = np.where(seen, values - self._first[slots], 0)
         stated = seen & ~np.isnan(errors)
         plain, variance = seen & ~stated, np.where(stated, errors**2, 0)
+        if len(seen):
+            latest = stated[len(seen) - 1 - seen[::-1].argmax(0), np.arange(seen.shape[1])]
+            self.stating = np.where(seen.any(0), latest, self.stating)
         weight = stated / np.maximum(variance, _TINY_VARIANCE)
         single = [plain, plain * x, plain * x**2, stated, weight, weight * x, variance]
         np.add.at(self._single, slots, np.stack(single, axis=1))

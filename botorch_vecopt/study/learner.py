@@ -150,7 +150,7 @@ def learner_for(problem: Problem, space: Space) -> Learner:
 
 def replicates_owed(learner: Learner, evidence: Evidence, tally: Tally, final: bool, available: np.ndarray) -> int:
     """How many more repeats the noise estimate needs: a few early, and a dozen behind a certificate."""
-    learning = evidence.learned.any(0)
+    learning = evidence.learned.any(0) & ~tally.stating
     if not learning.any():
         return 0
     wanted = K("repfinal", 12) if final else min(2 + len(evidence.arms) // 8, 12)
@@ -159,4 +159,4 @@ def replicates_owed(learner: Learner, evidence: Evidence, tally: Tally, final: b
         return 1  # One more exact repeat may settle it.
     if final and type(learner) is Learner:  # With no model to check it against, no arm rests on one value.
         owed = max(owed, int((tally.counts[available[tally.arms]][:, learning].min(1) < 2).sum()))
-    return max(owed, int(final and evidence.doubtful.any()))
+    return max(owed, int(final and evidence.doubtful[learning].any()))

@@ -8,6 +8,8 @@ from ax.api.client import Client
 from ax.api.configs import RangeParameterConfig, StorageConfig
 from ax.api.protocols.metric import IMetric
 from ax.api.protocols.runner import IRunner
+from ax.core.map_metric import MapMetric
+from ax.core.metric import Metric
 from ax.core.trial_status import TrialStatus
 from ax.storage.registry_bundle import RegistryBundle
 from ax.storage.sqa_store.db import create_all_tables, get_engine, init_engine_and_session_factory
@@ -29,20 +31,20 @@ class Runner(IRunner):
         return TrialStatus.COMPLETED
 
 
-class Metric(IMetric):
+class Reported(IMetric):
     def fetch(self, trial_index, trial_metadata):
         return 0, trial_metadata[self.name]
 
 
-def database(path):
+def database(path, bundle=None):
     init_engine_and_session_factory(url=f"sqlite:///{path}", force_init=True)
     create_all_tables(get_engine())
-    return StorageConfig(url=f"sqlite:///{path}", registry_bundle=RegistryBundle({Metric: None}, {Runner: None}))
+    return StorageConfig(url=f"sqlite:///{path}", registry_bundle=bundle)
 
 
 def automated(client):
     client.configure_runner(Runner())
-    client.configure_metrics([Metric("gain"), Metric("loss")])
+    client.configure_metrics([Reported("gain"), Reported("loss")])
     return client
 
 
@@ -77,7 +79,8 @@ def test_a_new_process_resumes_from_sql_with_a_weighted_sum(tmp_path):
 
 
 def test_run_trials_resumes_from_sql_and_ends_cleanly(tmp_path):
-    config, options = database(tmp_path / "ax.db"), {"parallelism": 4, "initial_seconds_between_polls": 0}
+    config = database(tmp_path / "ax.db", RegistryBundle(dict.fromkeys([Reported, Metric, MapMetric]), {Runner: None}))
+    options = {"parallelism": 4, "initial_seconds_between_polls": 0}
     stored, unbroken = automated(client_for(storage=config)), automated(client_for())
     for client in (stored, unbroken):
         client.run_trials(12, **options)

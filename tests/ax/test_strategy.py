@@ -20,14 +20,14 @@ FRONT = [(a, 0) for a in range(8)]
         ({"objective": "-loss, gain", "cone": Cone.from_tradeoffs({("gain", "loss"): (0.55, 0.8)})}, FRONT[1:4]),
         ({"constraints": ["loss <= 0.7"]}, FRONT[:4]),
         ({"constraints": ["size <= 2.5"]}, FRONT[:3]),
-        ({"constraints": ["size + 5*loss >= 8.7", "gain >= 2.1"]}, [(4, 0), *FRONT[5:]][1:]),
+        ({"constraints": ["size + 2*other >= 4.7", "gain >= 1.5"]}, FRONT[3:]),
         ({"objective": "gain - 2*size, -loss"}, FRONT[:1]),
         ({"objective": "gain"}, FRONT[-1:]),
     ],
 )
 def test_objectives_and_constraints_come_from_the_experiment(settings, expected):
     client = client_for(**{"epsilon": 0.001} | settings)
-    run(client, lambda point: outcomes(point) | {"size": float(point["a"])})
+    run(client, lambda point: outcomes(point) | {"size": float(point["a"]), "other": 1.0})
     result = get_result(client)
     assert result.certified and returned(result) == expected
 
@@ -54,7 +54,14 @@ def test_trials_as_they_are():
     client.mark_trial_early_stopped(stopped)
     client.attach_data(partial, {"gain": outcomes(point)["gain"]})
     client._experiment.trials[partial].mark_completed()
-    run(client, lambda point: {name: (value, 0.01) for name, value in outcomes(point).items()})
+
+    def with_errors(point):
+        return {name: (value, 0.01) for name, value in outcomes(point).items()}
+
+    run(client, with_errors, rounds=3)
+    assert get_result(client).to_frame()["gain"].max() < 5
+    client.mark_trial_failed(running)
+    run(client, with_errors)
     result = get_result(client)
     assert result.certified and returned(result) == FRONT
     assert 0 in result.trial_indices[3]
