@@ -1,0 +1,1 @@
+"""Each suite lists its tables as `REPORTS`."""
