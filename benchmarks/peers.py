@@ -8,7 +8,9 @@ from typing import Any
 
 import numpy as np
 import torch
-from botorch.acquisition.multi_objective.joint_entropy_search import qLowerBoundMultiObjectiveJointEntropySearch
+from botorch.acquisition.multi_objective.joint_entropy_search import (
+    qLowerBoundMultiObjectiveJointEntropySearch,
+)
 from botorch.acquisition.multi_objective.logei import qLogNoisyExpectedHypervolumeImprovement
 from botorch.acquisition.multi_objective.max_value_entropy_search import (
     qLowerBoundMultiObjectiveMaxValueEntropySearch,
@@ -51,7 +53,9 @@ def _acquisition(name: str, model: SingleTaskGP, X: torch.Tensor, seen: torch.Te
     return qLowerBoundMultiObjectiveMaxValueEntropySearch(model, boxes)
 
 
-def botorch_run(seed: int, table: str, name: str, start: int = 10, budgets: tuple[int, ...] = (50, 100)) -> dict[str, Any]:
+def botorch_run(
+    seed: int, table: str, name: str, start: int = 10, budgets: tuple[int, ...] = (50, 100)
+) -> dict[str, Any]:
     """Refit, then take the pool's best point. The answer is the Pareto set of the posterior mean."""
     torch.manual_seed(seed)
     data, found = load(table), {}

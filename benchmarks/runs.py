@@ -30,7 +30,9 @@ def measure(values: np.ndarray, noise: Any, seed: int) -> Measure:
     return lambda arms: values[arms] + generator.standard_normal(values[arms].shape) @ factor.T
 
 
-def advance(study: Study, evaluate: Measure, share: float = 0.0, until: float = np.inf, least: int = 1) -> None:
+def advance(
+    study: Study, evaluate: Measure, share: float = 0.0, until: float = np.inf, least: int = 1
+) -> None:
     """Ask in batches of this ``share`` of the count so far, and of ``least`` arms at least."""
     while study.num_evaluations < until and not study.done:
         count = study.num_evaluations

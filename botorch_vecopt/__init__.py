@@ -10,4 +10,17 @@ from botorch_vecopt.order.scores import Score, score
 from botorch_vecopt.study.result import Result
 from botorch_vecopt.study.study import Study
 
-__all__ = ["PSIPS", "Challenger", "Cone", "LMCModel", "PaVeBa", "PaVeBaDE", "PaVeBaIH", "ParetoSetSampling", "Result", "Score", "Study", "score"]
+__all__ = [
+    "PSIPS",
+    "Challenger",
+    "Cone",
+    "LMCModel",
+    "PaVeBa",
+    "PaVeBaDE",
+    "PaVeBaIH",
+    "ParetoSetSampling",
+    "Result",
+    "Score",
+    "Study",
+    "score",
+]

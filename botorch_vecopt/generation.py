@@ -52,7 +52,9 @@ class ParetoSetSampling(SamplingStrategy):
     ) -> None:
         super().__init__()
         if objectives is not None and len(objectives) != model.num_outputs:
-            raise ValueError(f"The model has {model.num_outputs} outputs, but objectives names {len(objectives)}.")
+            raise ValueError(
+                f"The model has {model.num_outputs} outputs, but objectives names {len(objectives)}."
+            )
         self._problem = Problem.parse(
             objectives or model.num_outputs,
             algorithm=algorithm,
@@ -63,7 +65,9 @@ class ParetoSetSampling(SamplingStrategy):
             seed=seed,
         )
         if self._problem.algorithm.model == "linear":
-            raise ValueError("Here the model decides the form of the means: use PSIPS() with a linear kernel.")
+            raise ValueError(
+                "Here the model decides the form of the means: use PSIPS() with a linear kernel."
+            )
         self.model = model
         self._run: _Run | None = None
 
@@ -79,11 +83,15 @@ class ParetoSetSampling(SamplingStrategy):
         """
         count = whole_number(num_samples, "num_samples", 1)
         if X.ndim != 2 or not X.isfinite().all():
-            raise ValueError(f"X must be a finite N × d tensor of candidates, with no batch; got shape {tuple(X.shape)}.")
+            raise ValueError(
+                f"X must be a finite N × d tensor of candidates, with no batch; got shape {tuple(X.shape)}."
+            )
         check_size(X.shape, "X")
         pending = X[:0] if X_pending is None else X_pending.to(X)
         if pending.ndim != 2 or pending.shape[1] != X.shape[1] or not pending.isfinite().all():
-            raise ValueError(f"X_pending must be finite and n × {X.shape[1]}; got shape {tuple(pending.shape)}.")
+            raise ValueError(
+                f"X_pending must be finite and n × {X.shape[1]}; got shape {tuple(pending.shape)}."
+            )
         run = self._run if self._run is not None and torch.equal(self._run.X, X) else _Run(self._problem, X)
         arms = run.step(self.model, pending, count)
         self._run = run
@@ -123,7 +131,9 @@ class _Run:
         """Also the goal's units, and how many distinct points the model has seen, if it shows them."""
         size = len(self.X)
         if model.num_outputs != len(self.problem.metrics):
-            raise ValueError(f"The model has {model.num_outputs} outputs; the run has {len(self.problem.metrics)}.")
+            raise ValueError(
+                f"The model has {model.num_outputs} outputs; the run has {len(self.problem.metrics)}."
+            )
         waiting = self._places(pending) if len(pending) else np.empty(0, dtype=int)
         points = torch.cat([self.X, pending[waiting < 0]])
         waiting[waiting < 0] = np.arange(size, len(points))
@@ -137,7 +147,9 @@ class _Run:
         belief = cache(lambda: ModelBelief(model, points))
         units = self._units
         if np.isnan(units).any():
-            estimates = belief().mean.cpu().numpy()[np.flatnonzero(counts) if counts.sum() > 3 else slice(None)]
+            estimates = (
+                belief().mean.cpu().numpy()[np.flatnonzero(counts) if counts.sum() > 3 else slice(None)]
+            )
             self._units = quartile_units(units, estimates)
             units = stand_in_units(self._units, estimates)
         situation = Situation(
@@ -161,7 +173,11 @@ class _Run:
             review = driver.review(algorithm, progress, situation)
             if review.stop is None:
                 progress = driver.plan(algorithm, review, situation, count)
-            elif review.stop.basis == "posterior" and distinct is not None and distinct < min(BREADTH, len(self._keys)):
+            elif (
+                review.stop.basis == "posterior"
+                and distinct is not None
+                and distinct < min(BREADTH, len(self._keys))
+            ):
                 unseen = self._first[situation.counts[self._first] == 0]
                 plan: list[Request] = largest_traces(situation, situation.tensor(unseen), count)
                 progress = replace(progress, plan=tuple(plan), stop=None)
@@ -180,5 +196,11 @@ class _Run:
             stop = driver.review(self.problem.algorithm, self.progress, situation).stop
         counts = situation.counts[: len(self.X)]
         return summarise(
-            self.problem, situation, stop, arms=situation.ranked, evaluations=counts, total=situation.evaluations, units=units
+            self.problem,
+            situation,
+            stop,
+            arms=situation.ranked,
+            evaluations=counts,
+            total=situation.evaluations,
+            units=units,
         )

@@ -23,7 +23,9 @@ _COLOURS = {"ruled out": "#b8bcc4", "in contention": "#e69f00", "returned": "#00
 
 def _text(value: Any) -> str:
     """Plotly reads labels as a subset of HTML, and as TeX between dollars."""
-    return escape(f"{value:.5g}" if isinstance(value, float) else str(value), quote=False).replace("$", "&#36;")
+    return escape(f"{value:.5g}" if isinstance(value, float) else str(value), quote=False).replace(
+        "$", "&#36;"
+    )
 
 
 def _axis_title(result: Result, place: int) -> str:
@@ -67,9 +69,13 @@ def front(result: Result, x: str | int | None = None, y: str | int | None = None
         return parallel_coordinates(result)
     if (x is None) != (y is None):
         raise ValueError("Give both x and y, or neither.")
-    first, second = (0, 1) if x is None or y is None else (position(name, objectives, "x and y") for name in (x, y))
+    first, second = (
+        (0, 1) if x is None or y is None else (position(name, objectives, "x and y") for name in (x, y))
+    )
     names = [label(objectives[first]), label(objectives[second])]
-    figure = _figure(_verdict(result), xaxis_title=_axis_title(result, first), yaxis_title=_axis_title(result, second))
+    figure = _figure(
+        _verdict(result), xaxis_title=_axis_title(result, first), yaxis_title=_axis_title(result, second)
+    )
     groups = _by_status(result)
     if len(objectives) == 2 and len(result.pareto):
         _draw_cone(figure, result, groups, [first, second])
@@ -79,7 +85,9 @@ def front(result: Result, x: str | int | None = None, y: str | int | None = None
             for axis, name in zip("xy", names, strict=True)
             if status == "returned"
         }
-        shown = rows.drop(columns=[f"{label(name)}_{end}" for name in result.problem.metrics for end in ("low", "high")])
+        shown = rows.drop(
+            columns=[f"{label(name)}_{end}" for name in result.problem.metrics for end in ("low", "high")]
+        )
         hover = [
             "<br>".join([f"arm {arm}", *(f"{_text(name)}: {_text(value)}" for name, value in row.items())])
             for arm, row in shown.to_dict("index").items()
@@ -87,7 +95,14 @@ def front(result: Result, x: str | int | None = None, y: str | int | None = None
         symbols = np.where(rows.iloc[:, -3] > 0, "circle", "circle-open")
         marker = {"color": _COLOURS[status], "size": 10 if status == "returned" else 6, "symbol": symbols}
         figure.add_scatter(
-            x=rows[names[0]], y=rows[names[1]], mode="markers", name=status, marker=marker, hovertext=hover, hoverinfo="text", **bars
+            x=rows[names[0]],
+            y=rows[names[1]],
+            mode="markers",
+            name=status,
+            marker=marker,
+            hovertext=hover,
+            hoverinfo="text",
+            **bars,
         )
     return figure.update_layout(legend={"title": "hollow: not evaluated", "traceorder": "reversed"})
 
@@ -106,7 +121,9 @@ def _draw_cone(figure: go.Figure, result: Result, groups: dict[str, pd.DataFrame
     wedge = np.vstack([[0, 0], 0.2 * arc / np.linalg.norm(arc, axis=1, keepdims=True), [0, 0]])
     x, y = (returned[len(returned) // 2] + wedge * span)[:, axes].T
     style = {"fillcolor": "rgba(0,158,115,0.15)", "line": {"color": "#009e73", "width": 1}}
-    figure.add_scatter(x=x, y=y, mode="lines", fill="toself", name="cone: better than its tip", hoverinfo="skip", **style)
+    figure.add_scatter(
+        x=x, y=y, mode="lines", fill="toself", name="cone: better than its tip", hoverinfo="skip", **style
+    )
 
 
 def parallel_coordinates(result: Result) -> go.Figure:
@@ -132,14 +149,29 @@ def confidence(study: Study | pd.DataFrame, delta: float | None = None) -> go.Fi
         "Confidence in the best answer so far",
         xaxis_title="evaluations",
         yaxis={"title": "confidence", "range": [-0.02, 1.05]},
-        yaxis2={"title": "arms in the answer", "overlaying": "y", "side": "right", "rangemode": "tozero", "showgrid": False},
+        yaxis2={
+            "title": "arms in the answer",
+            "overlaying": "y",
+            "side": "right",
+            "rangemode": "tozero",
+            "showgrid": False,
+        },
         legend={"orientation": "h", "y": -0.2},
     )
-    figure.add_scatter(x=table["evaluations"], y=table["confidence"], name="confidence", line_color=_COLOURS["returned"])
+    figure.add_scatter(
+        x=table["evaluations"], y=table["confidence"], name="confidence", line_color=_COLOURS["returned"]
+    )
     sizes = {"color": _COLOURS["in contention"], "dash": "dot"}
-    figure.add_scatter(x=table["evaluations"], y=table["answer_size"], name="arms in the answer", yaxis="y2", line=sizes)
+    figure.add_scatter(
+        x=table["evaluations"], y=table["answer_size"], name="arms in the answer", yaxis="y2", line=sizes
+    )
     if delta is not None:
-        figure.add_hline(1 - delta, line_dash="dash", annotation_text=f"1 − δ = {1 - delta:g}", annotation_position="top left")
+        figure.add_hline(
+            1 - delta,
+            line_dash="dash",
+            annotation_text=f"1 − δ = {1 - delta:g}",
+            annotation_position="top left",
+        )
     return figure
 
 
@@ -151,7 +183,9 @@ def widening(result: Result, steps: int = 40) -> go.Figure:
     """
     problem, frame = result.problem, _estimates(result).drop(index=result.failed, errors="ignore")
     values = torch.tensor(frame[[label(name) for name in problem.metrics]].to_numpy())
-    spread = np.where(result.epsilon > 0, result.epsilon, values.std(0).nan_to_num(1).clamp_min(1e-300).numpy())
+    spread = np.where(
+        result.epsilon > 0, result.epsilon, values.std(0).nan_to_num(1).clamp_min(1e-300).numpy()
+    )
     goal = problem.goal(spread, values)
     scores, W = goal.scores(values), goal.geometry.W
     scaled = values[:, : len(goal.scale)] * goal.scale
@@ -159,7 +193,11 @@ def widening(result: Result, steps: int = 40) -> go.Figure:
     first = -1 if (W >= 0).all() and not torch.equal(W, usual) and W.numel() <= MAX_FACETS else 0
     shares, sets = np.linspace(first, 1, steps + 1), []
     for share in shares:
-        mixed = (W[:, None] + share * (W[:, None] - usual)).flatten(0, 1) if share < 0 else W + share * (W.mean(0) - W)
+        mixed = (
+            (W[:, None] + share * (W[:, None] - usual)).flatten(0, 1)
+            if share < 0
+            else W + share * (W.mean(0) - W)
+        )
         both = torch.cat([facet_values(scaled, mixed), scores[:, goal.num_facets :]], dim=1)
         sets.append(feasible_front(both, len(mixed)).numpy())
     optimal = np.array(sets)
@@ -167,13 +205,29 @@ def widening(result: Result, steps: int = 40) -> go.Figure:
     arms = arms[np.argsort(values[arms, 0].numpy())]
     figure = _figure(
         "How the answer shrinks as the cone widens",
-        xaxis={"title": "cone", "tickvals": [-1, 0, 1], "ticktext": ["usual Pareto order", "your cone", "one weighted sum"]},
+        xaxis={
+            "title": "cone",
+            "tickvals": [-1, 0, 1],
+            "ticktext": ["usual Pareto order", "your cone", "one weighted sum"],
+        },
         yaxis_title=_axis_title(result, 0),
         showlegend=False,
     )
     steps_of, rows = np.nonzero(optimal[:, arms])
-    hover = [f"arm {frame.index[arms[row]]}, one of {optimal[step].sum()}" for step, row in zip(steps_of, rows, strict=True)]
-    colours = np.where(np.isin(frame.index[arms[rows]], result.pareto), _COLOURS["returned"], _COLOURS["ruled out"])
+    hover = [
+        f"arm {frame.index[arms[row]]}, one of {optimal[step].sum()}"
+        for step, row in zip(steps_of, rows, strict=True)
+    ]
+    colours = np.where(
+        np.isin(frame.index[arms[rows]], result.pareto), _COLOURS["returned"], _COLOURS["ruled out"]
+    )
     marker = {"color": colours, "symbol": "square", "size": 6}
-    figure.add_scatter(x=shares[steps_of], y=values[arms[rows], 0], mode="markers", marker=marker, hovertext=hover, hoverinfo="text")
+    figure.add_scatter(
+        x=shares[steps_of],
+        y=values[arms[rows], 0],
+        mode="markers",
+        marker=marker,
+        hovertext=hover,
+        hoverinfo="text",
+    )
     return figure.add_vline(0, line_dash="dash", line_width=1)

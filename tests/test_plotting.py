@@ -53,9 +53,16 @@ def test_markup_stays_text_in_a_notebook(study):
 @pytest.mark.parametrize("draw", [plotting.front, plotting.parallel_coordinates])
 def test_markup_stays_text_in_a_browser(study, draw, tmp_path):
     draw(study.result()).write_html(tmp_path / "figure.html", include_plotlyjs="directory")
-    flags = "--headless --disable-quic --no-first-run --disable-background-networking --disable-component-update"
+    flags = (
+        "--headless --disable-quic --no-first-run --disable-background-networking --disable-component-update"
+    )
     flags += " --disable-sync --enable-unsafe-swiftshader --dump-dom" + " --no-sandbox" * (os.geteuid() == 0)
-    command = ["chromium", *flags.split(), f"--user-data-dir={tmp_path}/profile", (tmp_path / "figure.html").as_uri()]
+    command = [
+        "chromium",
+        *flags.split(),
+        f"--user-data-dir={tmp_path}/profile",
+        (tmp_path / "figure.html").as_uri(),
+    ]
     page = subprocess.run(command, capture_output=True, text=True, check=True, timeout=120).stdout
     texts = [html.unescape(text) for text in re.findall(r">([^<]+)</text>", page)]
     assert any(text.startswith(MARKUP) for text in texts)

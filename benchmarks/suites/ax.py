@@ -29,15 +29,28 @@ def ax_run(seed, problem, strategy, trials):
         rows = [[point[f"x{k}"] for k in range(len(low))] for point in points]
         return function.evaluate_true(torch.tensor(rows, dtype=torch.float64).view(-1, len(low))).numpy()
 
-    spread = function.evaluate_true(torch.tensor(qmc.scale(qmc.Sobol(len(low), rng=0).random(1024), low, high))).std(0).numpy()
+    spread = (
+        function.evaluate_true(torch.tensor(qmc.scale(qmc.Sobol(len(low), rng=0).random(1024), low, high)))
+        .std(0)
+        .numpy()
+    )
     rates = spread[1:] / spread[0]
-    cone = Cone.from_tradeoffs({("y0", name): (rate / 2, 2 * rate) for name, rate in zip(names[1:], rates, strict=True)})
+    cone = Cone.from_tradeoffs(
+        {("y0", name): (rate / 2, 2 * rate) for name, rate in zip(names[1:], rates, strict=True)}
+    )
     client = Client(random_seed=seed)
-    client.configure_experiment([RangeParameterConfig(f"x{k}", tuple(ends), "float") for k, ends in enumerate(function.bounds.T.tolist())])
+    client.configure_experiment(
+        [
+            RangeParameterConfig(f"x{k}", tuple(ends), "float")
+            for k, ends in enumerate(function.bounds.T.tolist())
+        ]
+    )
     thresholds = [f"{name} <= {bound}" for name, bound in zip(names, reference, strict=True)]
     client.configure_optimization(", ".join(f"-{name}" for name in names), thresholds)
     if strategy != "default":
-        client.set_generation_strategy(ParetoSetStrategy(cone=cone if strategy == "cone" else None, seed=seed))
+        client.set_generation_strategy(
+            ParetoSetStrategy(cone=cone if strategy == "cone" else None, seed=seed)
+        )
     start = time.process_time()
     with suppress(OptimizationComplete):
         for _ in range(trials):
@@ -50,7 +63,9 @@ def ax_run(seed, problem, strategy, trials):
         answer = truth(get_result(client).parameterizations)
     seconds = time.process_time() - start
     extremes = cone.bind(names).W.numpy() * spread
-    weights = np.random.default_rng(0).dirichlet(np.ones(len(extremes)), 200) @ (extremes / extremes.sum(1, keepdims=True))
+    weights = np.random.default_rng(0).dirichlet(np.ones(len(extremes)), 200) @ (
+        extremes / extremes.sum(1, keepdims=True)
+    )
     gains = (reference - np.vstack([answer, reference])) / spread
     return {
         "hypervolume": moocore.hypervolume(np.vstack([answer, reference]), ref=reference),

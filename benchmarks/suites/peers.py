@@ -23,13 +23,21 @@ REPORTS = [
     Report(
         "peers at a budget",
         ["Table", "Method", "Runs", "ε-F1 at 50", "ε-F1 at 100"],
-        [([table, name], [_budget_cell(table, name)]) for table in TABLES for name in ("Challenger", "qLogNEHVI", "JES", "MES")],
+        [
+            ([table, name], [_budget_cell(table, name)])
+            for table in TABLES
+            for name in ("Challenger", "qLogNEHVI", "JES", "MES")
+        ],
         _scores,
     ),
     Report(
         "peers that stop",
         ["Table", "Method", "Finished in time", "Evaluations", "ε-F1"],
-        [([table, name], [Cell(vopy_run, 2, table=table, name=name)]) for table in ("DB", "SNW") for name in ("ε-PAL", "VOGP")],
+        [
+            ([table, name], [Cell(vopy_run, 2, table=table, name=name)])
+            for table in ("DB", "SNW")
+            for name in ("ε-PAL", "VOGP")
+        ],
         lambda runs: [share(runs["finished"]), mean(runs["evaluations"]), mean(runs["f1"], 3)],
     ),
 ]

@@ -4,7 +4,6 @@ import torch
 from torch import Tensor
 
 from botorch_vecopt.algorithms.scenarios import Scenarios, feasible_front
-from botorch_vecopt.knobs import K
 
 # What an unlikely optimum must add to the chance of success, as a share of δ, to be returned.
 _PRICE = 0.05
@@ -48,7 +47,9 @@ def choose(scenarios: Scenarios, start: Tensor | None = None) -> Tensor:
         cover = points.new_zeros(count * width).index_add_(0, points, held)
         faults = optima - (cover.view(count, width) > 0).sum(1) + (bad * chosen).sum(1)
         # The optima that an arm alone accounts for, or would if it were added.
-        alone = torch.zeros_like(bad).view(-1).index_add_(0, cells, (cover[points] == held).long()).view_as(bad)
+        alone = (
+            torch.zeros_like(bad).view(-1).index_add_(0, cells, (cover[points] == held).long()).view_as(bad)
+        )
         sign = 1 - 2 * chosen.long()
         change = cost[faults[:, None] + sign * (bad - alone)].mean(0) - cost[faults].mean() + sign * price
         change, order = change.sort(stable=True)

@@ -47,7 +47,9 @@ class Situation:
     def scores(self) -> tuple[Tensor, Tensor]:
         """The mean and the standard deviation of the ranked arms' scores."""
         ranked = self.tensor(self.ranked)
-        return self.goal.scores(self.belief.mean[ranked]), self.goal.deviations(self.belief.covariance[ranked])
+        return self.goal.scores(self.belief.mean[ranked]), self.goal.deviations(
+            self.belief.covariance[ranked]
+        )
 
     def unwidened(self) -> "Situation":
         belief = self.belief.unwidened()

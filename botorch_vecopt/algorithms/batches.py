@@ -51,7 +51,9 @@ def greedy_batch(
         place = arms.index(arm)
         criterion.update(place, *fantasy.condition(place, metric, repeats))
     counts = situation.counts[arms]
-    usable = situation.tensor(situation.available[arms]) & (situation.tensor(counts == 0) | fantasy.noise.flatten(1).any(1))
+    usable = situation.tensor(situation.available[arms]) & (
+        situation.tensor(counts == 0) | fantasy.noise.flatten(1).any(1)
+    )
     if allowed is not None:
         usable &= torch.isin(fantasy.arms, allowed)
     costs = None if situation.costs is None else situation.tensor(situation.costs)
@@ -65,7 +67,9 @@ def greedy_batch(
             break
         best = int(gains.argmax())
         place, metric = (best, None) if costs is None else divmod(best, len(costs))
-        repeats = min(max(1, int(counts[place]) // 20), count - len(requests)) if fantasy.noise[place].any() else 1
+        repeats = (
+            min(max(1, int(counts[place]) // 20), count - len(requests)) if fantasy.noise[place].any() else 1
+        )
         counts[place] += repeats
         requests += [(arms[place], metric)] * repeats
         if len(requests) < count:

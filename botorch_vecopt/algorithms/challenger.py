@@ -12,7 +12,6 @@ from botorch_vecopt.algorithms.confidence import stop_if_confident
 from botorch_vecopt.algorithms.contrasts import Contrasts, contrasts
 from botorch_vecopt.beliefs.fantasy import Fantasy
 from botorch_vecopt.models.prior import cholesky
-from botorch_vecopt.knobs import K
 
 _MAX_CANDIDATES = 512
 
@@ -62,20 +61,18 @@ class _Reduction:
         coefficients[places[0], :, index] += rows
         coefficients[places[1], :, index] -= rows * paired[:, None]
         self._cross = situation.belief.cross(fantasy.arms, named).flatten(2) @ coefficients.flatten(0, 1)
-        self._variance = (self._cross[torch.searchsorted(fantasy.arms, named)] * coefficients).sum((0, 1))
-        self._fantasy = fantasy
-        self._weight = torch.where(self._variance > 0, found.weight / self._variance, 0)
-        self._initial = self._variance
+        variance = (self._cross[torch.searchsorted(fantasy.arms, named)] * coefficients).sum((0, 1))
+        self._fantasy, self._weight = fantasy, torch.where(variance > 0, found.weight / variance, 0)
 
     def gains(self, by_metric: bool) -> Tensor:
         predictive = self._fantasy.predictive()
         if by_metric:
             removed = self._cross.square() / predictive.diagonal(dim1=1, dim2=2)[..., None]
         else:
-            removed = torch.linalg.solve_triangular(cholesky(predictive), self._cross, upper=False).square().sum(1)
+            removed = (
+                torch.linalg.solve_triangular(cholesky(predictive), self._cross, upper=False).square().sum(1)
+            )
         return removed @ self._weight
 
     def update(self, place: int, loadings: Tensor, whiten: Tensor) -> None:
-        own = whiten @ self._cross[place]
-        self._cross = self._cross - loadings @ own
-        self._variance = self._variance - own.square().sum(0)
+        self._cross = self._cross - loadings @ (whiten @ self._cross[place])

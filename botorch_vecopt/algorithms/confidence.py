@@ -11,11 +11,11 @@ from torch import Tensor
 
 from botorch_vecopt.algorithms.answer import choose
 from botorch_vecopt.algorithms.base import Situation, Stop
-from botorch_vecopt.algorithms.scenarios import Field, Scenarios, feasible_front
+from botorch_vecopt.algorithms.scenarios import Field, Scenarios
 from botorch_vecopt.order.pareto import blocks
-from botorch_vecopt.knobs import K
 
 _QUICK_ARMS, _QUICK_DRAWS, _CAREFUL_DRAWS = 160, 96, 512
+_HOPELESS = 0.5
 _NEGLECT = 0.02  # the share of the risk spent on arms that are not drawn
 
 
@@ -61,7 +61,7 @@ def allowed_risk(situation: Situation) -> float:
     if not noise.any():
         return goal.delta
     if situation.belief.flat:
-        coarseness = coarseness.clamp_min(K("flatc", 4.0))
+        coarseness = coarseness.clamp_min(4.0)
     horizon = 2 * math.log(max(float(coarseness.max()) / 2, 1))
     elapsed = min(2 * math.log(max(float(replicates.max()), 1)), horizon)
     divisor = 1 + 10 * min(horizon, 5.5) * max(1, elapsed / 5.5) ** 2.5
@@ -75,12 +75,14 @@ def careful_field(situation: Situation, risk: float, answer: np.ndarray | None =
 
 def guess(situation: Situation, field: Field, draws: int, start: np.ndarray | None) -> Guess:
     scenarios = field.draw(draws, situation.generator(draws))
-    return Guess(scenarios, choose(scenarios, None if start is None else field.places(situation.tensor(start))))
+    return Guess(
+        scenarios, choose(scenarios, None if start is None else field.places(situation.tensor(start)))
+    )
 
 
 def _quick_guess(situation: Situation, start: np.ndarray | None) -> Guess:
-    field = Field(situation, _NEGLECT * min(situation.goal.delta, 0.01), int(K("qarms", _QUICK_ARMS)), bounded=False)
-    return guess(situation, field, int(K("qd", _QUICK_DRAWS)), start)
+    field = Field(situation, _NEGLECT * min(situation.goal.delta, 0.01), _QUICK_ARMS, bounded=False)
+    return guess(situation, field, _QUICK_DRAWS, start)
 
 
 def best_guess(situation: Situation, start: np.ndarray | None) -> tuple[Guess, bool]:
@@ -91,7 +93,7 @@ def best_guess(situation: Situation, start: np.ndarray | None) -> tuple[Guess, b
     delta, exact = situation.goal.delta, not situation.goal.tolerance
     plain = situation.unwidened()
     current = _quick_guess(plain, start)
-    if plain is not situation and current.failure <= max(K("plain", 0.5), 2 * delta):
+    if plain is not situation and current.failure <= max(_HOPELESS, 2 * delta):
         current = _quick_guess(situation, current.arms)
     if current.failure > delta + (0.02 if exact else 0.08):
         return current, False
@@ -117,7 +119,9 @@ def draw_budget(field: Field) -> int:
     return int(np.clip(2**20 // len(field.arms), 2048, 2**16))
 
 
-def count_failures(field: Field, places: Tensor, draws: int, generator: np.random.Generator, inflation: float) -> int:
+def count_failures(
+    field: Field, places: Tensor, draws: int, generator: np.random.Generator, inflation: float
+) -> int:
     sizes = (len(range(draws)[part]) for part in blocks(draws, 2 * field.mean.numel()))
     return sum(int(field.draw(size, generator, inflation).failures(places).sum()) for size in sizes)
 
@@ -130,7 +134,11 @@ def certify(situation: Situation, answer: np.ndarray, margin: bool = True) -> St
     """
     risk, delta = allowed_risk(situation), situation.goal.delta
     field = careful_field(situation, risk, answer)
-    places, generator, budget = field.places(situation.tensor(answer)), situation.generator(1), draw_budget(field)
+    places, generator, budget = (
+        field.places(situation.tensor(answer)),
+        situation.generator(1),
+        draw_budget(field),
+    )
     level = max(risk - field.neglect, 40 / budget)
     inflation = float(ndtri(risk - field.neglect) / ndtri(level)) if level < 0.5 else 1.0
     draws, failures, size = 0, 0, min(max(256, int(2 / level)), budget)
@@ -168,9 +176,7 @@ def _affordable_draws(field: Field) -> int:
 def _answer_so_far(situation: Situation) -> np.ndarray:
     """The set most likely to succeed or, if none has a real chance, the model's own estimate of the front."""
     current, _ = best_guess(situation, None)
-    if current.failure > K("hope", 0.5):
-        if K("ans", 0) == 1:
-            return situation.ranked[feasible_front(situation.scores[0], situation.goal.num_facets).cpu().numpy()]
+    if current.failure > _HOPELESS:
         situation = situation.unwidened()
     field = careful_field(situation, situation.goal.delta)
     return guess(situation, field, _affordable_draws(field), None).arms

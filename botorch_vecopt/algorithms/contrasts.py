@@ -7,9 +7,8 @@ from torch import Tensor
 
 from botorch_vecopt.algorithms.confidence import Guess
 from botorch_vecopt.algorithms.scenarios import feasible_front
-from botorch_vecopt.knobs import K
 
-_MAX_FAULTS = 256
+_REFUTATIONS, _MAX_FAULTS = 12, 256
 _INFLATIONS = (1.5, 2.0, 2.8, 4.0, 8.0, 32.0, 1e3)
 
 
@@ -37,7 +36,7 @@ def contrasts(guess: Guess) -> Contrasts:
     A returned arm is faulted by a rival that leads it on every facet, or by a constraint. A missed optimum
     needs to be feasible, and to escape the returned arm nearest to it on some facet.
     """
-    guess = refuting(guess, int(K("wanted", 12)))
+    guess = refuting(guess, _REFUTATIONS)
     scenarios, (bad, missed) = guess.scenarios, guess.faults
     field, goal, facets = scenarios.field, scenarios.goal, scenarios.goal.num_facets
     faults = bad.sum(1) + missed.sum(1)
@@ -69,7 +68,7 @@ def contrasts(guess: Guess) -> Contrasts:
     if len(keepers):
         excess = scenarios.values[draws, optima, None, :facets] - scenarios.values[:, keepers, :facets][draws]
         widths = torch.hypot(deviation[optima, None, :facets], deviation[keepers, :facets])
-        excess, escapes = ((excess - reach * K("reach", 0.8)) / widths).max(-1)
+        excess, escapes = ((excess - 1.3 * reach) / widths).max(-1)
         closest = excess.masked_fill_(optima[:, None] == keepers, torch.inf).argmin(1, keepdim=True)
         nearest, escape = keepers[closest[:, 0]], escapes.gather(1, closest)[:, 0]
     only = torch.where(torch.arange(facets, device=lead.device) == escape[:, None], reach, -torch.inf)
@@ -80,19 +79,25 @@ def contrasts(guess: Guess) -> Contrasts:
     draws, first, second, rows, surprise = map(torch.cat, zip(*found, strict=True))
     # Inflation made unlikely events common. This restores their odds.
     odds = -surprise.clamp(0, 30).square() / 2 * (1 - scenarios.inflation**-2)
-    weight = torch.softmax(odds - K("share", 1.0) * faults[draws].double().log(), 0)
+    weight = torch.softmax(odds - faults[draws].double().log(), 0)
     second = torch.where(rows < facets, second, first)
     size, width = field.mean.shape
     keys, inverse = ((first * size + second) * width + rows).unique(return_inverse=True)
     weight = weight.new_zeros(len(keys)).index_add_(0, inverse, weight)
-    return Contrasts(field.arms[keys // width // size], field.arms[keys // width % size], keys % width, weight)
+    return Contrasts(
+        field.arms[keys // width // size], field.arms[keys // width % size], keys % width, weight
+    )
 
 
-def _least_likely(mean: Tensor, deviation: Tensor, first: Tensor, second: Tensor, lead: Tensor) -> tuple[Tensor, Tensor]:
+def _least_likely(
+    mean: Tensor, deviation: Tensor, first: Tensor, second: Tensor, lead: Tensor
+) -> tuple[Tensor, Tensor]:
     """Of "``first`` leads ``second`` on this facet" and "``first`` meets this constraint": which, and its z."""
     facets = lead.shape[-1]
     shortfall = lead + mean[second, :facets] - mean[first, :facets]
     needed = torch.cat([shortfall, -mean[first, facets:]], dim=1)
-    widths = torch.hypot(deviation[first], deviation[second] * (torch.arange(mean.shape[1], device=mean.device) < facets))
+    widths = torch.hypot(
+        deviation[first], deviation[second] * (torch.arange(mean.shape[1], device=mean.device) < facets)
+    )
     surprise, rows = (needed / widths).masked_fill_(widths < 1e-149, -torch.inf).max(1)
     return rows, surprise

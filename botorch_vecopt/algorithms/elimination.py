@@ -28,7 +28,9 @@ class Sets:
         return self.undecided | self.useful
 
 
-def eliminate(pairs: Pairs, sets: Sets, lead: Tensor, slack: Tensor | None = None, anchor: bool = True) -> Sets:
+def eliminate(
+    pairs: Pairs, sets: Sets, lead: Tensor, slack: Tensor | None = None, anchor: bool = True
+) -> Sets:
     """Lines 8 to 12 of Algorithm 1.
 
     Args:
@@ -57,7 +59,9 @@ def _where(mask: Tensor) -> Tensor:
     return mask.nonzero()[:, 0]
 
 
-def _first_above(high: Tensor, arms: Tensor, low: Tensor, front: Tensor, strictly: bool) -> tuple[Tensor, Tensor]:
+def _first_above(
+    high: Tensor, arms: Tensor, low: Tensor, front: Tensor, strictly: bool
+) -> tuple[Tensor, Tensor]:
     """Those of ``arms`` whose high point lies under the low point of an arm in ``front``, and such an arm."""
     beaten, by = [], []
     for part in blocks(len(arms), len(front)):
@@ -104,7 +108,9 @@ def _paired(pairs: Pairs, arms: Tensor, others: Tensor, lead: Tensor, as_leader:
     if len(arms) * len(others) > 2**16:
         # An arm with no partner among the extreme ones has none at all, unless it is one of them.
         extreme = others[nondominated(reach)]
-        possible = torch.cat([plausible(arms[part], extreme).any(1) for part in blocks(len(arms), len(extreme))])
+        possible = torch.cat(
+            [plausible(arms[part], extreme).any(1) for part in blocks(len(arms), len(extreme))]
+        )
         arms = arms[possible | torch.isin(arms, extreme)]
     others = others[reach.sum(1).argsort(descending=True)]
     start = 0

@@ -16,9 +16,8 @@ from botorch_vecopt.algorithms.confidence import stop_if_confident
 from botorch_vecopt.algorithms.elimination import Sets, eliminate
 from botorch_vecopt.regions.pairs import IntersectedPairs, Pairs
 from botorch_vecopt.regions.shapes import Balls, Boxes, Ellipsoids, Regions
-from botorch_vecopt.knobs import K
 
-_WIDENING, _MAX_REOPENINGS = K("wid", 1.2), 40
+_WIDENING, _MAX_REOPENINGS = 1.2, 40
 
 
 @dataclass(frozen=True)
@@ -31,7 +30,9 @@ class _Elimination(Algorithm):
         return "constraints" if constraints else "costs" if costs else "targets" if targets else None
 
     @abstractmethod
-    def _regions(self, state: State, situation: Situation, mean: Tensor, covariance: Tensor, width: float) -> Regions:
+    def _regions(
+        self, state: State, situation: Situation, mean: Tensor, covariance: Tensor, width: float
+    ) -> Regions:
         """The ranked arms' regions, ``width`` times as wide as at first."""
 
     def _pairs(self, state: State, situation: Situation, regions: Regions) -> Pairs:
@@ -118,7 +119,9 @@ class PaVeBa(_Elimination):
     def _proven(self, situation: Situation) -> bool:
         return situation.sample_means and self.contraction <= 1
 
-    def _regions(self, state: State, situation: Situation, mean: Tensor, covariance: Tensor, width: float) -> Balls:
+    def _regions(
+        self, state: State, situation: Situation, mean: Tensor, covariance: Tensor, width: float
+    ) -> Balls:
         count, size = mean.shape
         rounds = situation.tensor(situation.counts[situation.ranked]).to(mean)
         # σ² / n, where σ is the norm-subgaussian parameter of Gaussian noise.
@@ -141,7 +144,9 @@ class PaVeBa(_Elimination):
         state["balls"], state["frame"] = balls.cpu().numpy(), key
         owners, order = balls[:, 0].long().sort(stable=True)
         parts = balls[order].split(owners.bincount().tolist())
-        return IntersectedPairs([Balls(part[:, 1:-1], part[:, -1]) for part in parts], situation.goal.geometry)
+        return IntersectedPairs(
+            [Balls(part[:, 1:-1], part[:, -1]) for part in parts], situation.goal.geometry
+        )
 
     def review(self, state: State, situation: Situation) -> Review:
         needed = state.get("needed", np.ones(len(situation.ranked), dtype=int))
@@ -184,7 +189,9 @@ class _Heuristic(_Elimination):
         return goal.geometry.distance.axis if self.certify else goal.geometry.alpha
 
     def propose(self, review: Review, situation: Situation, count: int) -> tuple[State, list[Request]]:
-        return review.state, largest_traces(situation, situation.tensor(_active(review.state, situation)), count)
+        return review.state, largest_traces(
+            situation, situation.tensor(_active(review.state, situation)), count
+        )
 
 
 @dataclass(frozen=True)
@@ -196,7 +203,9 @@ class PaVeBaIH(_Heuristic):
             slack, reopen all arms and go on.
     """
 
-    def _regions(self, state: State, situation: Situation, mean: Tensor, covariance: Tensor, width: float) -> Boxes:
+    def _regions(
+        self, state: State, situation: Situation, mean: Tensor, covariance: Tensor, width: float
+    ) -> Boxes:
         deviation = covariance.diagonal(dim1=1, dim2=2).clamp_min(0).sqrt()
         return Boxes(mean, deviation * width * self._radius(state, situation))
 

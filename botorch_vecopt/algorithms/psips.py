@@ -9,11 +9,17 @@ import torch
 from scipy.special import logsumexp, ndtri, softmax
 
 from botorch_vecopt.algorithms.base import Algorithm, Request, Review, Situation, State
-from botorch_vecopt.algorithms.confidence import Guess, best_guess, careful_field, certify, count_failures, draw_budget
+from botorch_vecopt.algorithms.confidence import (
+    Guess,
+    best_guess,
+    careful_field,
+    certify,
+    count_failures,
+    draw_budget,
+)
 from botorch_vecopt.algorithms.contrasts import refuting
 from botorch_vecopt.algorithms.scenarios import Field
 from botorch_vecopt.beliefs.fantasy import Fantasy
-from botorch_vecopt.knobs import K
 
 _DRAWS, _MAX_CANDIDATES = 128, 2048
 _INFLATION = math.sqrt(2)  # 1 / √η, with the authors' η = ½
@@ -42,7 +48,9 @@ class PSIPS(Algorithm):
     def review(self, state: State, situation: Situation) -> Review:
         guess, promising = best_guess(situation, state.get("answer"))
         passed = promising and situation.may_stop and _all_draws_agree(situation, guess.arms)
-        return Review(state | {"answer": guess.arms}, certify(situation, guess.arms) if passed else None, guess)
+        return Review(
+            state | {"answer": guess.arms}, certify(situation, guess.arms) if passed else None, guess
+        )
 
     def propose(self, review: Review, situation: Situation, count: int) -> tuple[State, list[Request]]:
         generator, state = situation.generator(4, situation.asked), review.state
@@ -56,9 +64,15 @@ class PSIPS(Algorithm):
         # An arm without noise is evaluated once at most.
         once = ~situation.belief.noise(situation.tensor(arms)).flatten(1).any(1).cpu().numpy()
         if once.any():
-            weights[once & ((situation.counts[arms] > 0) | np.isin(arms, [arm for arm, _ in situation.pending]))] = 0
+            weights[
+                once & ((situation.counts[arms] > 0) | np.isin(arms, [arm for arm, _ in situation.pending]))
+            ] = 0
             count = min(count, np.count_nonzero(weights))
-        picks = generator.choice(arms, count, replace=not once.any(), p=weights / weights.sum()) if count else arms[:0]
+        picks = (
+            generator.choice(arms, count, replace=not once.any(), p=weights / weights.sum())
+            if count
+            else arms[:0]
+        )
         return state | {"totals": totals, "regret": regret}, [(arm, None) for arm in picks.tolist()]
 
 
@@ -78,7 +92,9 @@ def _all_draws_agree(situation: Situation, answer: np.ndarray) -> bool:
     return True
 
 
-def _gains(situation: Situation, guess: Guess, arms: np.ndarray, generator: np.random.Generator) -> np.ndarray:
+def _gains(
+    situation: Situation, guess: Guess, arms: np.ndarray, generator: np.random.Generator
+) -> np.ndarray:
     """‖μ̂ − λ‖² under the noise's precision at each arm, averaged over draws λ that refute the answer.
 
     If no inflated draw refutes it, the draws are stretched until some do, in a bounded number of steps.

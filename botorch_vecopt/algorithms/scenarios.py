@@ -52,7 +52,9 @@ class Field:
     likely ones are not drawn: with ``bounded`` they stand at their optimistic corners, and else are left out.
     """
 
-    def __init__(self, situation: Situation, risk: float, limit: int, bounded: bool, also: Tensor | None = None):
+    def __init__(
+        self, situation: Situation, risk: float, limit: int, bounded: bool, also: Tensor | None = None
+    ):
         self.goal = goal = situation.goal
         self.belief = situation.belief
         (mean, deviation), facets = situation.scores, goal.num_facets
@@ -159,7 +161,9 @@ class Scenarios:
         for s in blocks(len(self), len(answer) * front.shape[1]):
             draws, ranks, arms = weakly_above(lowered[s], values[s]).nonzero().T
             draws = draws + s.start
-            near = goal.geometry.distance.at_most((front[draws, ranks] - values[draws, arms]).clamp_min(0), 1.0)
+            near = goal.geometry.distance.at_most(
+                (front[draws, ranks] - values[draws, arms]).clamp_min(0), 1.0
+            )
             found.append(torch.stack([draws, ranks, arms])[:, near])
         draws, ranks, arms = torch.cat(found, dim=1)
         return draws, ranks, arms

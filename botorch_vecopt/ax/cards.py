@@ -19,14 +19,20 @@ class _Card(Analysis):
     def validate_applicable_state(
         self, experiment: Experiment | None = None, generation_strategy: Any = None, adapter: Any = None
     ) -> str | None:
-        ready = experiment is not None and experiment.optimization_config is not None and experiment.completed_trials
+        ready = (
+            experiment is not None
+            and experiment.optimization_config is not None
+            and experiment.completed_trials
+        )
         return None if ready else "This card needs an experiment with objectives and a completed trial."
 
 
 class FrontAnalysis(_Card):
     """The Pareto set under the cone. The keyword arguments are those of `get_result`."""
 
-    def compute(self, experiment: Experiment | None = None, generation_strategy: Any = None, adapter: Any = None) -> Any:
+    def compute(
+        self, experiment: Experiment | None = None, generation_strategy: Any = None, adapter: Any = None
+    ) -> Any:
         result = result_of_run(run_for(experiment, generation_strategy, self._settings))
         return create_plotly_analysis_card(
             name=type(self).__name__,
@@ -40,7 +46,9 @@ class FrontAnalysis(_Card):
 class ConfidenceAnalysis(_Card):
     """The confidence over the trials. The keyword arguments are those of `get_result`."""
 
-    def compute(self, experiment: Experiment | None = None, generation_strategy: Any = None, adapter: Any = None) -> Any:
+    def compute(
+        self, experiment: Experiment | None = None, generation_strategy: Any = None, adapter: Any = None
+    ) -> Any:
         run = run_for(experiment, generation_strategy, self._settings)
         table = history(run.engine, points=12)
         return create_plotly_analysis_card(

@@ -23,14 +23,19 @@ class Points:
 
     def __init__(self, search_space: SearchSpace) -> None:
         self._space = search_space
-        self._tunable = [p for p in search_space.parameters.values() if isinstance(p, RangeParameter | ChoiceParameter)]
+        self._tunable = [
+            p for p in search_space.parameters.values() if isinstance(p, RangeParameter | ChoiceParameter)
+        ]
         if not self._tunable:
             raise ValueError("The search space has no parameter to tune.")
         self._column = {parameter.name: column for column, parameter in enumerate(self._tunable)}
         choice = np.array([isinstance(p, ChoiceParameter) for p in self._tunable])
         self._whole = choice | [p.parameter_type == ParameterType.INT for p in self._tunable]
         self._logged = ~choice & [getattr(p, "log_scale", False) for p in self._tunable]
-        bounds = [(0, len(p.values) - 1) if isinstance(p, ChoiceParameter) else (p.lower, p.upper) for p in self._tunable]
+        bounds = [
+            (0, len(p.values) - 1) if isinstance(p, ChoiceParameter) else (p.lower, p.upper)
+            for p in self._tunable
+        ]
         self._low, self._high = np.array(bounds, dtype=float).T
         self._unordered = choice & [not getattr(p, "is_ordered", True) for p in self._tunable]
         self.categorical = tuple(np.flatnonzero(self._unordered).tolist())
@@ -45,7 +50,9 @@ class Points:
 
     def features(self, points: np.ndarray) -> np.ndarray:
         """The unit cube, on a log scale where the parameter has one; codes for unordered choices."""
-        return np.where(self._unordered, np.nan_to_num(points, nan=-1), np.nan_to_num(self._unit(points, 0), nan=0.5))
+        return np.where(
+            self._unordered, np.nan_to_num(points, nan=-1), np.nan_to_num(self._unit(points, 0), nan=0.5)
+        )
 
     def _from_unit(self, unit: np.ndarray) -> np.ndarray:
         """The valid points among those that the unit cube maps to. Whole numbers get equal shares of it."""
@@ -62,17 +69,26 @@ class Points:
         """Switch off inactive parameters, and keep the distinct points that meet the parameter constraints."""
         if self._space.is_hierarchical:
             active = np.zeros(points.shape, dtype=bool)
-            stack = [(parameter, np.ones(len(points), dtype=bool)) for parameter in self._space.top_level_parameters.values()]
+            stack = [
+                (parameter, np.ones(len(points), dtype=bool))
+                for parameter in self._space.top_level_parameters.values()
+            ]
             while stack:
                 parameter, rows = stack.pop()
                 if (column := self._column.get(parameter.name)) is not None:
                     active[:, column] |= rows
                 for value, children in (parameter.dependents if parameter.is_hierarchical else {}).items():
-                    taken = rows if column is None else rows & (points[:, column] == parameter.values.index(value))
+                    taken = (
+                        rows
+                        if column is None
+                        else rows & (points[:, column] == parameter.values.index(value))
+                    )
                     stack += [(self._space[child], taken) for child in children]
             points = np.where(active, points, np.nan)
         for constraint in self._space.parameter_constraints:
-            total = sum(weight * self._numbers(points, name) for name, weight in constraint.constraint_dict.items())
+            total = sum(
+                weight * self._numbers(points, name) for name, weight in constraint.constraint_dict.items()
+            )
             points = points[~(total > constraint.bound + 1e-9)]
         return points[~pd.DataFrame(points).duplicated().to_numpy()]
 
@@ -96,7 +112,9 @@ class Points:
         sobol, points = qmc.Sobol(self.width, rng=generator), np.empty((0, self.width))
         size = 1 << (count - 1).bit_length()
         while len(points) < count and sobol.num_generated < 2**17:
-            points = self._valid(np.concatenate([points, self._from_unit(sobol.random(max(size, sobol.num_generated)))]))
+            points = self._valid(
+                np.concatenate([points, self._from_unit(sobol.random(max(size, sobol.num_generated)))])
+            )
         for _ in range(8):
             if 0 < len(points) < count:
                 points = self._valid(np.concatenate([points, self.near(points, count, generator)]))
@@ -108,7 +126,9 @@ class Points:
         start, other = self._unit(points[generator.integers(len(points), size=(2, count))], self._whole / 2)
         moved = generator.random(shape) < generator.uniform(min(1 / self.width, 1), 1, (count, 1))
         steps = moved * generator.standard_normal(shape) * np.exp(generator.uniform(-4.5, -0.7, (count, 1)))
-        towards = (generator.random((count, 1)) < 0.3) * generator.random((count, 1)) * np.nan_to_num(other - start)
+        towards = (
+            (generator.random((count, 1)) < 0.3) * generator.random((count, 1)) * np.nan_to_num(other - start)
+        )
         redrawn = np.isnan(start) | (self._whole & (generator.random(shape) < 0.5 / self.width))
         unit = np.where(self._unordered, start, start + steps + towards)
         return self._from_unit(np.where(redrawn, generator.random(shape), unit))
@@ -126,7 +146,9 @@ class Points:
         parameters = self._space.parameters
         values = {name: p.value for name, p in parameters.items() if isinstance(p, FixedParameter)} | values
         for name, parameter in parameters.items():
-            if isinstance(parameter, DerivedParameter) and set(parameter.parameter_names_to_weights) <= set(values):
+            if isinstance(parameter, DerivedParameter) and set(parameter.parameter_names_to_weights) <= set(
+                values
+            ):
                 values.setdefault(name, parameter.compute(values))
         if self._space.is_hierarchical:
             values = self._space._cast_parameterization(values, check_all_parameters_present=False)
@@ -155,7 +177,9 @@ class Points:
             try:
                 if unknown := set(row) - set(self._space.parameters):
                     raise ValueError(f"the search space has no parameter {sorted(unknown)}")
-                values = self._completed({name: _as_value(self._space[name], value) for name, value in row.items()})
+                values = self._completed(
+                    {name: _as_value(self._space[name], value) for name, value in row.items()}
+                )
                 self._space.check_membership(values, raise_error=True)
             except (ValueError, RuntimeError, TypeError) as error:
                 raise ValueError(f"Row {number} of the pool is not in the search space: {error}") from None
@@ -168,7 +192,9 @@ def _as_value(parameter: Any, value: Any) -> Any:
     if isinstance(value, str) or parameter.parameter_type == ParameterType.STRING:
         return value
     levels = parameter.values if isinstance(parameter, ChoiceParameter) else []
-    if value not in levels and (close := [level for level in levels if math.isclose(level, value, rel_tol=1e-6)]):
+    if value not in levels and (
+        close := [level for level in levels if math.isclose(level, value, rel_tol=1e-6)]
+    ):
         return close[0]
     cast = parameter.python_type(value)
     return cast if cast == value else value

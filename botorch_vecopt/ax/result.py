@@ -40,8 +40,18 @@ def get_result(
     Under a `ParetoSetStrategy` the other arguments re-read the data with other settings. Under any other
     strategy they state the question, and the pool is the configurations that the experiment has tried.
     """
-    strategy = getattr(client, "_maybe_generation_strategy", None) if hasattr(client, "get_pareto_frontier") else client._generation_strategy
-    changes = {"cone": cone, "epsilon": epsilon, "delta": delta, "guarantee": guarantee, "noise_std": noise_std}
+    strategy = (
+        getattr(client, "_maybe_generation_strategy", None)
+        if hasattr(client, "get_pareto_frontier")
+        else client._generation_strategy
+    )
+    changes = {
+        "cone": cone,
+        "epsilon": epsilon,
+        "delta": delta,
+        "guarantee": guarantee,
+        "noise_std": noise_std,
+    }
     return result_of_run(run_for(client._experiment, strategy, changes))
 
 

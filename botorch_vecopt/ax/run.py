@@ -17,7 +17,6 @@ from botorch_vecopt.study.engine import Engine, Memory
 from botorch_vecopt.study.learner import ProcessLearner
 from botorch_vecopt.study.ledger import Ledger
 from botorch_vecopt.study.pool import Space
-from botorch_vecopt.knobs import K
 
 _FIRST_POOL, _SEARCH_GROWTH, _SEARCHES_BEFORE_STOP = 256, 1.1, 4
 
@@ -47,7 +46,11 @@ class Run:
         size = len(self.pool)
         self._place_trials(joining=settings.pool is None)
         if not len(self.pool):
-            raise ValueError("The experiment has no trials." if trials_only else "No point meets the parameter constraints.")
+            raise ValueError(
+                "The experiment has no trials."
+                if trials_only
+                else "No point meets the parameter constraints."
+            )
         self.engine = self._engine(state and Memory.from_dict(state["memory"]))
         if state:
             told = np.isin(self.trials.indices, state["trials"]) & ~self.trials.pending
@@ -56,7 +59,9 @@ class Run:
             corrected = before.shape != now.shape or not np.allclose(before, now, 1e-9, 1e-9, equal_nan=True)
             if corrected or size != len(self.pool) or state["set_aside"] != self.engine.ledger.set_aside:
                 memory = self.engine.memory
-                self.engine.memory = replace(memory, progress=Progress(), fit=None if corrected else memory.fit)
+                self.engine.memory = replace(
+                    memory, progress=Progress(), fit=None if corrected else memory.fit
+                )
         self.engine.fix_units()
 
     def _first_pool(self, settings: Settings, trials_only: bool) -> np.ndarray:
@@ -64,7 +69,11 @@ class Run:
             return self.points.from_rows(settings.pool)
         if trials_only:
             return np.empty((0, self.points.width))
-        return self.points.sample(_FIRST_POOL, np.random.default_rng(settings.seed)) if self.sampled else self.points.every()
+        return (
+            self.points.sample(_FIRST_POOL, np.random.default_rng(settings.seed))
+            if self.sampled
+            else self.points.every()
+        )
 
     def _place_trials(self, joining: bool) -> None:
         """Find each trial's arm. Those that only inform the model are counted from the end, as −2, −3, ..."""
@@ -109,7 +118,9 @@ class Run:
         engine, count = self.engine, self.engine.ledger.count
         if not self.searches or not engine.ready:
             return
-        if engine.memory.progress.stop is None and (search or count >= max(self._searched * _SEARCH_GROWTH, self._searched + 2)):
+        if engine.memory.progress.stop is None and (
+            search or count >= max(self._searched * _SEARCH_GROWTH, self._searched + 2)
+        ):
             self._searched = count
             self._grow(None)
         if engine.memory.progress.stop is not None and engine.memory.progress.reviewed == count:
@@ -125,7 +136,11 @@ class Run:
     def _grow(self, answer: np.ndarray | None) -> bool:
         view = self.engine.view(refit=False)
         known = set(map(key, self.pool))
-        new = [point for point in improvements(self.engine, view, self.points, self.pool, answer) if key(point) not in known]
+        new = [
+            point
+            for point in improvements(self.engine, view, self.points, self.pool, answer)
+            if key(point) not in known
+        ]
         if new:
             self.pool = np.vstack([self.pool, *new])
             self.engine = self._engine(replace(self.engine.memory, fit=view.fit, progress=Progress()))

@@ -13,12 +13,13 @@ from botorch_vecopt.order.goal import Goal
 from botorch_vecopt.order.pareto import blocks
 from botorch_vecopt.study.engine import Engine, View
 from botorch_vecopt.study.learner import ProcessLearner
-from botorch_vecopt.knobs import K
 
 _SAMPLES, _ROUNDS, _MAX_ADDED = 512, 4, 32
 
 
-def improvements(engine: Engine, view: View, points: Points, pool: np.ndarray, answer: np.ndarray | None) -> np.ndarray:
+def improvements(
+    engine: Engine, view: View, points: Points, pool: np.ndarray, answer: np.ndarray | None
+) -> np.ndarray:
     """Points beyond the ``pool`` that are worth adding to it.
 
     While the run goes on, these are points that improve the pool's front by part of ε, in the mean or one
@@ -33,7 +34,9 @@ def improvements(engine: Engine, view: View, points: Points, pool: np.ndarray, a
 
     def outlooks(candidates: np.ndarray) -> Tensor:
         """``2 × n × scores``: the expected and the optimistic scores."""
-        belief = GaussianProcessBelief(evidence, torch.cat([seen, seen.new_tensor(points.features(candidates))]), prior)
+        belief = GaussianProcessBelief(
+            evidence, torch.cat([seen, seen.new_tensor(points.features(candidates))]), prior
+        )
         mean = goal.scores(belief.mean[len(seen) :])
         deviation = goal.deviations(belief.covariance[len(seen) :] - torch.diag(prior.nugget))
         return torch.stack([mean, mean + deviation])
@@ -51,8 +54,10 @@ def improvements(engine: Engine, view: View, points: Points, pool: np.ndarray, a
     references = [part[feasible_front(part, facets)] for part in pool_scores]
     if answer is not None:
         references[0] = pool_scores[0, np.isin(engine.ranked, answer)]
-    threshold = K("thr", 0.25) if answer is None and goal.tolerance else 1.0
-    picks = [_spread(goal, own, reference, threshold) for own, reference in zip(scores, references, strict=True)]
+    threshold = 0.25 if answer is None and goal.tolerance else 1.0
+    picks = [
+        _spread(goal, own, reference, threshold) for own, reference in zip(scores, references, strict=True)
+    ]
     return found[sorted({*picks[0], *picks[1]})]
 
 
@@ -61,7 +66,9 @@ def _spread(goal: Goal, scores: Tensor, front: Tensor, threshold: float) -> list
     geometry, own, front = goal.geometry, scores[:, : goal.num_facets], front[:, : goal.num_facets]
     gaps = own.new_full((len(own),), torch.inf)
     if len(front):
-        gaps = torch.cat([geometry.shortfall(own[s, None], front).amin(1) for s in blocks(len(own), front.numel())])
+        gaps = torch.cat(
+            [geometry.shortfall(own[s, None], front).amin(1) for s in blocks(len(own), front.numel())]
+        )
     gaps[(scores[:, goal.num_facets :] < 0).any(1)] = 0
     picks: list[int] = []
     while len(picks) < _MAX_ADDED and gaps.max() > threshold:

@@ -39,7 +39,7 @@ class Settings:
     noise_std: Any = None
     max_evaluations: int | None = None
     seed: int = 0
-    #: The objectives as last seen. Ax's SQL storage forgets which metrics are summed.
+    #: The objectives as last seen. Ax's SQL storage forgets which metrics are summed, and their weights.
     objectives: list[Terms] | None = None
 
     def __post_init__(self) -> None:
@@ -63,7 +63,8 @@ class Settings:
             "cone": data["cone"] and Cone.from_dict(data["cone"]),
             "epsilon": _unpack(data["epsilon"]),
             "noise_std": _unpack(data["noise_std"]),
-            "objectives": data["objectives"] and [[tuple(term) for term in terms] for terms in data["objectives"]],
+            "objectives": data["objectives"]
+            and [[tuple(term) for term in terms] for terms in data["objectives"]],
         }
         return cls(**(data | parts))
 
@@ -71,9 +72,13 @@ class Settings:
         """These settings with the experiment's objectives."""
         if experiment.optimization_config is None:
             return self
-        found = [[(name, float(weight)) for name, weight in terms] for terms in experiment.optimization_config.objective._parsed[1]]
-        flat = [[term] for terms in self.objectives or () for term in terms]
-        return self if sorted(found) == sorted(flat) else replace(self, objectives=found)
+        found = [
+            [(name, float(weight)) for name, weight in terms]
+            for terms in experiment.optimization_config.objective._parsed[1]
+        ]
+        flat = [[(name, float(np.sign(weight)))] for terms in self.objectives or () for name, weight in terms]
+        forgotten = experiment.db_id is not None and sorted(found) == sorted(flat)
+        return self if forgotten else replace(self, objectives=found)
 
     def problem(self, experiment: Experiment) -> tuple[Problem, list[Terms]]:
         """The problem, and what each of its metrics is in terms of Ax's."""
@@ -86,10 +91,14 @@ class Settings:
         constraints = []
         for bound in [*config.outcome_constraints, *getattr(config, "objective_thresholds", ())]:
             if bound.relative:
-                raise UnsupportedError(f"ParetoSetStrategy needs absolute bounds; {bound.expression!r} is relative.")
+                raise UnsupportedError(
+                    f"ParetoSetStrategy needs absolute bounds; {bound.expression!r} is relative."
+                )
             sign = 1 if bound.op == ComparisonOp.GEQ else -1
             weights = zip(bound.metric_names, bound.metric_weights, strict=True)
-            constraints.append(Constraint({name: sign * weight for name, (_, weight) in weights}, sign * bound.bound))
+            constraints.append(
+                Constraint({name: sign * weight for name, (_, weight) in weights}, sign * bound.bound)
+            )
         problem = Problem.parse(
             names,
             epsilon=self.epsilon,
@@ -105,7 +114,9 @@ class Settings:
         metrics = [sums.get(str(name), [(str(name), 1.0)]) for name in problem.metrics]
         if np.isscalar(self.noise_std):  # One number is the noise of each of Ax's metrics.
             squares = [sum(weight**2 for _, weight in terms) for terms in metrics]
-            problem = replace(problem, noise=replace(problem.noise, variance=problem.noise.variance * squares))
+            problem = replace(
+                problem, noise=replace(problem.noise, variance=problem.noise.variance * squares)
+            )
         return problem, metrics
 
 
@@ -114,7 +125,9 @@ def pool_rows(pool: Any) -> list[dict[str, Any]]:
     if not isinstance(pool, pd.DataFrame):
         raise ValueError(f"pool must be a DataFrame with a column per parameter; got {type(pool).__name__}.")
     check_size(pool.shape, "The pool")
-    return [{name: value for name, value in row.items() if not pd.isna(value)} for row in pool.to_dict("records")]
+    return [
+        {name: value for name, value in row.items() if not pd.isna(value)} for row in pool.to_dict("records")
+    ]
 
 
 def _name(terms: Terms) -> str:

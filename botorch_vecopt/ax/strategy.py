@@ -112,7 +112,9 @@ class ParetoSetStrategy(GenerationStrategy):
     ) -> None:
         rows = None if pool is None else pool_rows(pool)
         seed = int(np.random.default_rng().integers(2**62)) if seed is None else seed
-        settings = Settings(algorithm, cone, epsilon, delta, guarantee, rows, noise_std, max_evaluations, seed)
+        settings = Settings(
+            algorithm, cone, epsilon, delta, guarantee, rows, noise_std, max_evaluations, seed
+        )
         super().__init__(nodes=[ParetoSetNode(_to_text(_SETTINGS, settings.to_dict()))], name=_NAME)
 
     def settings(self) -> Settings:
@@ -144,9 +146,13 @@ class ParetoSetStrategy(GenerationStrategy):
     ) -> list[list[GeneratorRun]]:
         """Up to ``num_trials`` trials, chosen together."""
         if fixed_features is not None and fixed_features.parameters:
-            raise UnsupportedError("ParetoSetStrategy cannot fix parameters for a trial. Fix them in the search space.")
+            raise UnsupportedError(
+                "ParetoSetStrategy cannot fix parameters for a trial. Fix them in the search space."
+            )
         if n not in (None, 1):
-            raise UnsupportedError("ParetoSetStrategy makes one arm per trial. Ask for several trials instead.")
+            raise UnsupportedError(
+                "ParetoSetStrategy makes one arm per trial. Ask for several trials instead."
+            )
         start, run = time.monotonic(), self._run(experiment, data)
         requests = run.engine.ask(max(num_trials, 1))
         runs = [

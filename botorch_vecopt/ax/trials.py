@@ -38,7 +38,9 @@ def read_trials(experiment: Experiment, data: Data | None, metrics: list[Terms])
         for name, weight in terms:
             found = [latest.get((trial.index, arm.name, name), (np.nan, np.nan)) for trial, arm in entries]
             mean, error = np.array(found).reshape(-1, 2).T
-            values[:, column] += weight * np.where(completed & np.isfinite(mean) & ~np.isinf(error), mean, np.nan)
+            values[:, column] += weight * np.where(
+                completed & np.isfinite(mean) & ~np.isinf(error), mean, np.nan
+            )
             variances[:, column] += (weight * error) ** 2
     return Trials(
         indices=np.array([trial.index for trial, _ in entries], dtype=int),

@@ -26,7 +26,9 @@ class ModelBelief(Belief):
         self.capacity = max(4096 // self._size, 512)
         parts = [self._grouped(arms, arms[:0]) for arms in torch.arange(len(X), device=X.device).split(4096)]
         self.mean = torch.cat([mean.flatten(0, 1) for mean, _ in parts])[: len(X)]
-        own = [covariance.diagonal(dim1=1, dim2=3).permute(0, 3, 1, 2).flatten(0, 1) for _, covariance in parts]
+        own = [
+            covariance.diagonal(dim1=1, dim2=3).permute(0, 3, 1, 2).flatten(0, 1) for _, covariance in parts
+        ]
         self.covariance = torch.cat(own)[: len(X)]
         if not (self.mean.isfinite().all() and self.covariance.isfinite().all()):
             raise ValueError("The model's posterior holds NaN or infinite values.")
@@ -35,15 +37,22 @@ class ModelBelief(Belief):
         """The moments of groups of ``arms``, each followed by the ``shared`` ones. The last group is padded."""
         size = max(_GROUP, len(shared))
         groups = torch.cat([arms, arms[-1:].expand(-len(arms) % size)]).view(-1, size)
-        return _moments(self._model, self._X[torch.cat([groups, shared.expand(len(groups), -1)], dim=1)], False)
+        return _moments(
+            self._model, self._X[torch.cat([groups, shared.expand(len(groups), -1)], dim=1)], False
+        )
 
     def cross(self, rows: Tensor, columns: Tensor) -> Tensor:
         arms = torch.cat([rows, columns]).unique()
         if self._places is None or (self._places[arms] < 0).any():
             if len(arms) > max(_MAX_JOINT, 2 * len(columns)):
-                parts = [rows[part] for part in blocks(len(rows), 8 * max(_GROUP, len(columns)) * self._size**2)]
+                parts = [
+                    rows[part] for part in blocks(len(rows), 8 * max(_GROUP, len(columns)) * self._size**2)
+                ]
                 size = max(_GROUP, len(columns))
-                found = [self._grouped(part, columns)[1][:, :size, :, size:].flatten(0, 1)[: len(part)] for part in parts]
+                found = [
+                    self._grouped(part, columns)[1][:, :size, :, size:].flatten(0, 1)[: len(part)]
+                    for part in parts
+                ]
                 return torch.cat(found)
             self._joint = _moments(self._model, self._X[arms], False)[1]
             self._places = arms.new_full((len(self._X),), -1)
@@ -76,7 +85,9 @@ def _moments(model: Any, X: Tensor, noise: bool) -> tuple[Tensor, Tensor]:
     posterior = model.posterior(X, observation_noise=noise)
     law = getattr(posterior, "distribution", None)
     if isinstance(posterior, GaussianMixturePosterior) or not hasattr(law, "covariance_matrix"):
-        raise ValueError(f"The model's posterior must be Gaussian; {type(model).__name__} gives a {type(posterior).__name__}.")
+        raise ValueError(
+            f"The model's posterior must be Gaussian; {type(model).__name__} gives a {type(posterior).__name__}."
+        )
     if posterior.mean.shape[:-1] != X.shape[:-1]:
         raise ValueError("The model must not be a batch of models.")
     return _arranged(posterior.mean, law)
@@ -92,7 +103,9 @@ def _kronecker_moments(model: Any, X: Tensor, noise: bool) -> tuple[Tensor, Tens
     if (transform := getattr(model, "outcome_transform", None)) is None:
         return mean, covariance
     if not transform._is_linear:
-        raise ValueError(f"The model's posterior must be Gaussian, which {type(transform).__name__} does not keep.")
+        raise ValueError(
+            f"The model's posterior must be Gaussian, which {type(transform).__name__} does not keep."
+        )
     steps = torch.arange(2, dtype=X.dtype, device=X.device)[:, None].expand(-1, mean.shape[-1])
     offset, one = transform.untransform(steps)[0].double()
     return offset + mean * (one - offset), covariance * (one - offset)[:, None, None] * (one - offset)
@@ -103,7 +116,9 @@ def _arranged(mean: Tensor, law: Any) -> tuple[Tensor, Tensor]:
     matrix = law.covariance_matrix.double()
     if getattr(law, "_interleaved", True):
         return mean.double(), matrix.reshape(*mean.shape, count, size)
-    return mean.double(), matrix.reshape(*mean.shape[:-2], size, count, size, count).transpose(-1, -2).transpose(-3, -4)
+    return mean.double(), matrix.reshape(*mean.shape[:-2], size, count, size, count).transpose(
+        -1, -2
+    ).transpose(-3, -4)
 
 
 def training_inputs(model: Any, width: int) -> Tensor | None:
@@ -111,7 +126,11 @@ def training_inputs(model: Any, width: int) -> Tensor | None:
     if isinstance(model, ModelList):
         found = [inputs for member in model.models if (inputs := training_inputs(member, width)) is not None]
         return max(found, key=len, default=None)
-    inputs = getattr(model, "_original_train_inputs", None) if getattr(model, "_has_transformed_inputs", False) else None
+    inputs = (
+        getattr(model, "_original_train_inputs", None)
+        if getattr(model, "_has_transformed_inputs", False)
+        else None
+    )
     inputs = (getattr(model, "train_inputs", None) or [None])[0] if inputs is None else inputs
     if inputs is None:
         return None

@@ -21,7 +21,9 @@ class GaussianProcessBelief(EvidenceBelief):
     ``widths`` is the result of `calibration.widening`, if the posterior is to be widened.
     """
 
-    def __init__(self, evidence: Evidence, features: Tensor, prior: Prior, widths: np.ndarray | None = None) -> None:
+    def __init__(
+        self, evidence: Evidence, features: Tensor, prior: Prior, widths: np.ndarray | None = None
+    ) -> None:
         super().__init__(evidence, len(features), features)
         self._features, self._prior, self._size = features, prior, len(prior.mean)
         self._posterior = condition(prior, features[self._arms], evidence)

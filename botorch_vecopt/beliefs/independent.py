@@ -33,6 +33,8 @@ class IndependentBelief(EvidenceBelief):
         factor = cholesky(covariance) * (covariance.diagonal(dim1=1, dim2=2) > 0)[..., None]
 
         def draw(count: int, generator: np.random.Generator) -> Tensor:
-            return torch.bmm(normals(factor, generator, len(arms), count, factor.shape[1]), factor.mT).transpose(0, 1)
+            return torch.bmm(
+                normals(factor, generator, len(arms), count, factor.shape[1]), factor.mT
+            ).transpose(0, 1)
 
         return draw

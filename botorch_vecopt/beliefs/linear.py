@@ -28,7 +28,9 @@ class LinearBelief(EvidenceBelief):
         super().__init__(evidence, len(basis), basis)
         seen, spread = evidence.seen, evidence.spread
         size, T = basis.shape[1], len(spread)
-        noise = evidence.covariance / np.outer(spread, spread) + np.eye(T) * (_NOISE_FLOOR + ~seen[:, None, :])
+        noise = evidence.covariance / np.outer(spread, spread) + np.eye(T) * (
+            _NOISE_FLOOR + ~seen[:, None, :]
+        )
         precisions = basis.new_tensor(np.linalg.inv(noise) * (seen[:, :, None] & seen[:, None, :]))
         values = basis.new_tensor(np.nan_to_num((evidence.values - evidence.centre) / spread))
         design = basis[self._arms]
@@ -52,6 +54,8 @@ class LinearBelief(EvidenceBelief):
         loadings = self._loadings(arms)
 
         def draw(count: int, generator: np.random.Generator) -> Tensor:
-            return torch.einsum("sr,ktr->skt", normals(loadings, generator, count, loadings.shape[-1]), loadings)
+            return torch.einsum(
+                "sr,ktr->skt", normals(loadings, generator, count, loadings.shape[-1]), loadings
+            )
 
         return draw

@@ -2,21 +2,23 @@
 
 import numpy as np
 import torch
-from scipy.special import ndtr, softmax
+from scipy.special import ndtr, ndtri, softmax
 from torch import Tensor
 
 from botorch_vecopt.models.conditioning import Conditioned
 from botorch_vecopt.models.evidence import Evidence
 from botorch_vecopt.models.prior import Prior
-from botorch_vecopt.knobs import K
 
 _MAX_COUPLED_ENTRIES = 2000
 
 # The model's errors are taken as Student-t: normal, with the variance that it claims times a random factor.
 # These are grids for that factor, and for the law's scale and degrees of freedom.
-_FACTORS, _SCALES = np.exp(np.linspace(-7, 9, 49)), np.exp(np.linspace(-4, 3, 22))[:, None]
+_FACTORS, _SCALES = np.exp(np.linspace(-7, 9, 49)), np.exp(np.linspace(-1, 3, 13))[:, None]
 _FREEDOM = np.array([2.5, 3.5, 5.0, 8.0, 15.0, 40.0])[:, None, None]
-_LAWS = softmax(-_FREEDOM / 2 * (np.log(_FACTORS / _SCALES) + _SCALES / _FACTORS), axis=-1).reshape(-1, len(_FACTORS))
+_LAWS = softmax(-_FREEDOM / 2 * (np.log(_FACTORS / _SCALES) + _SCALES / _FACTORS), axis=-1).reshape(
+    -1, len(_FACTORS)
+)
+_LOG_PRIOR = np.tile(-(np.log(_SCALES.ravel()) ** 2) / 2, len(_FREEDOM))
 _WIDTHS = np.exp(np.linspace(0, np.log(8), 64))
 
 
@@ -31,30 +33,31 @@ def observation_noise(prior: Prior, evidence: Evidence) -> np.ndarray:
 def condition(prior: Prior, X: Tensor, evidence: Evidence) -> Conditioned:
     """The prior given the evidence, whose arms have the features ``X``."""
     same = torch.eye(len(X), dtype=X.dtype, device=X.device)
-    return Conditioned(prior, X, same, X.new_tensor(evidence.values), X.new_tensor(observation_noise(prior, evidence)))
+    return Conditioned(
+        prior, X, same, X.new_tensor(evidence.values), X.new_tensor(observation_noise(prior, evidence))
+    )
 
 
-def widening(prior: Prior, X: Tensor, evidence: Evidence, resolution: np.ndarray) -> np.ndarray:
+def widening(prior: Prior, X: Tensor, evidence: Evidence, resolution: np.ndarray, delta: float) -> np.ndarray:
     """``2 × T``: by how much to widen each metric's predictions, and the variance at which half of that applies.
 
     The width makes a normal law as wide, far out in its tail, as the law of the next error. That law is
     learned from the errors made when each arm is left out, and averages over their scale and their tails.
     """
     errors, expected = (part.cpu().numpy() for part in condition(prior, X, evidence).held_out())
-    found = []
-    _TAIL = K("tail", 3.3)
-    log_prior = (K("df", 0.0) * np.log(_FREEDOM) - np.log(_SCALES) ** 2 / 2 / K("sw", 1.0) ** 2).ravel()
+    # Many unseen arms could each refute an answer, so the tail that matters lies far beyond δ.
+    tail, found = min(delta, 0.05) / 100, []
     for metric, seen in enumerate(evidence.seen.T):
         noise = evidence.variance[seen, metric]
         claimed = np.maximum(expected[seen, metric] - noise, 1e-9 * expected[seen, metric])
         variance = _FACTORS[:, None] * claimed + noise
         densities = softmax(-(errors[seen, metric] ** 2 / variance + np.log(variance)) / 2, axis=0)
-        factors = softmax(np.log(_LAWS @ densities + 1e-300).sum(1) + log_prior) @ _LAWS
-        tails = ndtr(-_TAIL * _WIDTHS[:, None] / np.sqrt(_FACTORS)) @ factors
-        width = np.interp(-np.log(ndtr(-_TAIL)), -np.log(tails + 1e-300), _WIDTHS)
+        factors = softmax(np.log(_LAWS @ densities + 1e-300).sum(1) + _LOG_PRIOR) @ _LAWS
+        tails = ndtr(ndtri(tail) * _WIDTHS[:, None] / np.sqrt(_FACTORS)) @ factors
+        width = np.interp(-np.log(tail), -np.log(tails + 1e-300), _WIDTHS)
         # The hyperparameters were fitted to these same arms, which flatters the errors.
-        optimism = 1 + K("p", 0.5) * (X.shape[1] + 2) / max(len(noise), 1)
-        found.append((width * optimism, K("ref", 1.0) * min(np.median(noise), resolution[metric] ** 2)))
+        optimism = 1 + (X.shape[1] + 2) / (2 * len(noise))
+        found.append((width * optimism, min(np.median(noise), resolution[metric] ** 2)))
     return np.array(found).T
 
 
@@ -64,4 +67,4 @@ def stretch(widths: Tensor, variance: Tensor, seen: Tensor) -> Tensor:
     It widens what the kernel extrapolates: not what was measured, and hardly what many neighbours pin down.
     """
     width, reference = widths
-    return width ** (~seen * (variance / (variance + reference).clamp_min(1e-300)) ** K("sp", 1.0))
+    return width ** (~seen * variance / (variance + reference).clamp_min(1e-300))

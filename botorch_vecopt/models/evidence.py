@@ -62,7 +62,9 @@ def column_moments(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return centre, np.sqrt((np.where(seen, values - centre, 0) ** 2).sum(0) / count)
 
 
-def fold(tally: Tally, known: KnownNoise, resolution: np.ndarray, factor: np.ndarray | float = 1.0) -> Evidence:
+def fold(
+    tally: Tally, known: KnownNoise, resolution: np.ndarray, factor: np.ndarray | float = 1.0
+) -> Evidence:
     """Fold a tally.
 
     ``resolution`` is the smallest scale to assume for each metric. ``factor`` multiplies the variances

@@ -11,8 +11,8 @@ from torch import Tensor
 from botorch_vecopt.models.conditioning import observed_system
 from botorch_vecopt.models.evidence import Evidence
 from botorch_vecopt.models.prior import Kernel, Prior, cholesky
-from botorch_vecopt.knobs import K
 
+_LEAST_NUGGET = 0.15  # as a standard deviation, in units of the resolution
 _MAX_ROWS = 400
 _MAX_COUPLED_ENTRIES = 600
 
@@ -37,14 +37,14 @@ class Structure:
 
     def hyperprior(self) -> np.ndarray:
         """Centres, widths, lower and upper bounds of the parameters, for standardised metrics."""
-        length = math.log(K("len", 0.8) * math.sqrt(self.num_features))
+        length = math.log(0.8 * math.sqrt(self.num_features))
         rows = [
-            (length, K("lenw", 1.2), -4.0, length + 4),  # log lengthscales
-            (K("sh", -2.0), K("shw", 3.0), K("shlo", -9.0), 6.0),  # logit shares of the Matérn parts
-            (K("rate", 0.5), K("ratew", 1.5), -2.0, 7.0),  # their log rates
-            (K("amp", 1.5), K("ampw", 2.0), -4.0, 9.0),  # log variances of the smooth part
+            (length, 1.2, -4.0, length + 4),  # log lengthscales
+            (-2.0, 3.0, -9.0, 6.0),  # logit shares of the Matérn parts
+            (0.5, 1.5, -2.0, 7.0),  # their log rates
+            (1.5, 2.0, -4.0, 9.0),  # log variances of the smooth part
             (0.0, 1.0, -8.0, 8.0),  # mixing of the metrics
-            (K("nug", -8.0), K("nugw", 3.0), -13.0, 3.0),  # log nuggets
+            (-8.0, 3.0, -13.0, 3.0),  # log nuggets
             (0.0, 3.0, -12.0, 4.0),  # log factors on learned noise
         ]
         return np.repeat(np.array(rows), self._sizes, axis=0).T
@@ -66,10 +66,14 @@ class Structure:
         lengthscales = lengths.exp().view(Q or T, self.num_features)
         variance = spread.square()
         roughness = torch.stack([shares.sigmoid() * (self.kernel != "rbf"), rates.exp()])
-        return Prior(self.categorical, lengthscales, roughness, coregion, nugget.exp() * variance, variance, centre)
+        return Prior(
+            self.categorical, lengthscales, roughness, coregion, nugget.exp() * variance, variance, centre
+        )
 
 
-def fit(structure: Structure, X: Tensor, evidence: Evidence, start: np.ndarray | None) -> np.ndarray:
+def fit(
+    structure: Structure, X: Tensor, evidence: Evidence, resolution: np.ndarray, start: np.ndarray | None
+) -> np.ndarray:
     """The most probable parameters, given the features ``X`` of the evidence's arms.
 
     The search starts from ``start`` if there is one. Past a few hundred arms it uses an even sample of them.
@@ -80,7 +84,10 @@ def fit(structure: Structure, X: Tensor, evidence: Evidence, start: np.ndarray |
     # Rounding makes the search take the very same path whatever the metrics' units and offsets.
     Y = X.new_tensor(((evidence.values[rows] - evidence.centre) / evidence.spread).round(6))
     noise = X.new_tensor((evidence.variance[rows] / evidence.spread**2).astype(np.float32))
-    learned, freedom = X.new_tensor(evidence.learned[rows]), X.new_tensor(evidence.freedom * ~evidence.doubtful)
+    learned, freedom = (
+        X.new_tensor(evidence.learned[rows]),
+        X.new_tensor(evidence.freedom * ~evidence.doubtful),
+    )
     X = X[torch.as_tensor(rows, device=X.device)]
     same = torch.eye(len(X), dtype=X.dtype, device=X.device)
     centre, width, lower, upper = structure.hyperprior()
@@ -89,6 +96,10 @@ def fit(structure: Structure, X: Tensor, evidence: Evidence, start: np.ndarray |
         centre[: len(offsets)] += offsets
     # Replicates outrank the model: it may raise their estimate of the noise, but hardly lower it.
     lower[-T:] = np.where(evidence.freedom * ~evidence.doubtful >= 4, -0.3, lower[-T:])
+    # Without a floor on the nugget, exact ties reward degenerate lengthscales without bound.
+    lower[-2 * T : -T] = (
+        (2 * np.log(_LEAST_NUGGET * resolution / evidence.spread)).round(3).clip(lower[-T - 1], -4)
+    )
     zeros, ones = X.new_zeros(T), X.new_ones(T)
 
     def objective(point: np.ndarray) -> tuple[float, np.ndarray]:
@@ -107,7 +118,9 @@ def fit(structure: Structure, X: Tensor, evidence: Evidence, start: np.ndarray |
         (gradient,) = torch.autograd.grad([gram, scatter], parameters, [slope, torch.ones_like(scatter)])
         value = (weights[..., 0] * residuals).sum() / 2 + factor.diagonal(dim1=1, dim2=2).log().sum()
         distance = (point - centre) / width
-        return float(value + scatter.detach()) + distance @ distance / 2, gradient.cpu().numpy() + distance / width
+        return float(
+            value + scatter.detach()
+        ) + distance @ distance / 2, gradient.cpu().numpy() + distance / width
 
     with torch.inference_mode(False), torch.enable_grad():
         X, Y, noise, learned, freedom, same, zeros, ones = (
@@ -119,6 +132,6 @@ def fit(structure: Structure, X: Tensor, evidence: Evidence, start: np.ndarray |
             jac=True,
             method="L-BFGS-B",
             bounds=np.stack([lower, upper], axis=1),
-            options={"maxfun": 60 if start is None else int(K("maxfun", 20)), "gtol": 0.1, "ftol": 1e-5, "maxcor": 20},
+            options={"maxfun": 60 if start is None else 20, "gtol": 0.1, "ftol": 1e-5, "maxcor": 20},
         )
     return found.x

@@ -33,11 +33,23 @@ def data_size(tally: Tally) -> np.ndarray:
 
 
 def learn(
-    structure: Structure, X: Tensor, tally: Tally, known: KnownNoise, resolution: np.ndarray, last: Fit | None
+    structure: Structure,
+    X: Tensor,
+    tally: Tally,
+    known: KnownNoise,
+    resolution: np.ndarray,
+    last: Fit | None,
+    delta: float = 0.05,
 ) -> Fit:
     """Fit to a tally whose arms have the features ``X``, starting from the ``last`` fit."""
     evidence = fold(tally, known, resolution)
-    parameters = fit(structure, X, evidence, last and last.parameters)
+    parameters = fit(structure, X, evidence, resolution, last and last.parameters)
     prior = structure.prior(*map(X.new_tensor, (parameters, evidence.centre, evidence.spread)))
     refined = fold(tally, known, resolution, structure.noise_factor(parameters))
-    return Fit(parameters, evidence.centre, evidence.spread, widening(prior, X, refined, resolution), data_size(tally))
+    return Fit(
+        parameters,
+        evidence.centre,
+        evidence.spread,
+        widening(prior, X, refined, resolution, delta),
+        data_size(tally),
+    )

@@ -65,13 +65,21 @@ class LMCModel(Model):
         X, values = train_X.detach().double(), train_Y.detach().double().cpu().numpy()
         structure = Structure(X.shape[1], values.shape[1], num_latents, kernel)
         if (previous is None and not refit) or (previous is not None and previous._structure != structure):
-            raise ValueError("previous must be an LMCModel with the same features, outputs, latents and kernel.")
+            raise ValueError(
+                "previous must be an LMCModel with the same features, outputs, latents and kernel."
+            )
         low, high = (X.amin(0), X.amax(0)) if bounds is None else bounds.to(X)
         self._low: Tensor = low if refit or previous is None else previous._low
-        self._range: Tensor = torch.where(high > low, high - low, 1) if refit or previous is None else previous._range
+        self._range: Tensor = (
+            torch.where(high > low, high - low, 1) if refit or previous is None else previous._range
+        )
 
         distinct, arms = X.unique(dim=0, return_inverse=True)
-        errors = np.full_like(values, np.nan) if train_Yvar is None else train_Yvar.detach().double().sqrt().cpu().numpy()
+        errors = (
+            np.full_like(values, np.nan)
+            if train_Yvar is None
+            else train_Yvar.detach().double().sqrt().cpu().numpy()
+        )
         tally, known = Tally(values.shape[1]), KnownNoise(np.full(values.shape[1], np.nan))
         tally.add(arms.cpu().numpy(), values, errors)
         features, spread = self._scaled(distinct[tally.arms]), column_moments(values)[1]
@@ -86,7 +94,9 @@ class LMCModel(Model):
         self._widths = X.new_tensor(fit.widening) if calibrate else None
         self.train_inputs = (X,)
         noise = observation_noise(self.prior, evidence)
-        single = with_correlation(evidence.single, evidence.correlation) if noise.ndim == 3 else evidence.single
+        single = (
+            with_correlation(evidence.single, evidence.correlation) if noise.ndim == 3 else evidence.single
+        )
         self._noise = X.new_tensor(single[-1])
         self._condition(features, X.new_tensor(evidence.values), X.new_tensor(noise))
 
@@ -124,7 +134,10 @@ class LMCModel(Model):
         same = _same(points, fitted.X)
         explained = fitted.explain(points, same)
         mean = fitted.mean(explained)
-        blocks = self.prior.covariance(points, points, _same(points, points), fitted.coupled) - explained @ explained.mT
+        blocks = (
+            self.prior.covariance(points, points, _same(points, points), fitted.coupled)
+            - explained @ explained.mT
+        )
         if self._widths is not None:
             variance = unstack(blocks.diagonal(dim1=-2, dim2=-1), self.num_outputs).clamp_min(1e-300)
             seen = (same[..., None] & ~self._data[1].isnan().unsqueeze(-3)).any(-2)
@@ -136,27 +149,42 @@ class LMCModel(Model):
             noise = noise if fitted.coupled else torch.diag_embed(noise)
             covariance = covariance + torch.diag_embed(noise.movedim(-3, -1), dim1=-4, dim2=-2)
         if output_indices is not None:
-            mean, covariance = mean[..., output_indices], covariance[..., output_indices][..., output_indices, :, :]
+            mean, covariance = (
+                mean[..., output_indices],
+                covariance[..., output_indices][..., output_indices, :, :],
+            )
         matrix = covariance.flatten(-2).flatten(-3, -2)
         lazy = to_linear_operator(((matrix + matrix.mT) / 2).to(X.dtype))
         mean = mean.to(X.dtype)
-        law = MultitaskMultivariateNormal(mean, lazy) if mean.shape[-1] > 1 else MultivariateNormal(mean[..., 0], lazy)
+        law = (
+            MultitaskMultivariateNormal(mean, lazy)
+            if mean.shape[-1] > 1
+            else MultivariateNormal(mean[..., 0], lazy)
+        )
         posterior = GPyTorchPosterior(law)
         return posterior if posterior_transform is None else posterior_transform(posterior=posterior, X=X)
 
-    def condition_on_observations(self, X: Tensor, Y: Tensor, noise: Tensor | None = None, **kwargs: Any) -> Self:
+    def condition_on_observations(
+        self, X: Tensor, Y: Tensor, noise: Tensor | None = None, **kwargs: Any
+    ) -> Self:
         """A copy that has also seen ``Y`` at ``X``, with the same hyperparameters. ``noise`` holds variances."""
         batch = torch.broadcast_shapes(X.shape[:-2], Y.shape[:-2], self.batch_shape)
         new = self._scaled(X), Y.double(), self._noise_of(noise, torch.Size([*batch, X.shape[-2]]))
         trailing = 2, 2, 2 + self._posterior.coupled
         twin = copy.copy(self)
         twin.train_inputs = (_joined(self.train_inputs[0], X.double(), batch, 2),)
-        twin._condition(*(_joined(*pair, batch, rank) for *pair, rank in zip(self._data, new, trailing, strict=True)))  # type: ignore[call-arg]
+        twin._condition(
+            *(_joined(*pair, batch, rank) for *pair, rank in zip(self._data, new, trailing, strict=True))
+        )  # type: ignore[call-arg]
         return twin
 
-    def fantasize(self, X: Tensor, sampler: MCSampler, observation_noise: Tensor | None = None, **kwargs: Any) -> Self:
+    def fantasize(
+        self, X: Tensor, sampler: MCSampler, observation_noise: Tensor | None = None, **kwargs: Any
+    ) -> Self:
         """A batch of models, each conditioned on one draw of noisy outcomes at ``X``."""
-        outcomes = sampler(self.posterior(X, observation_noise=True if observation_noise is None else observation_noise))
+        outcomes = sampler(
+            self.posterior(X, observation_noise=True if observation_noise is None else observation_noise)
+        )
         return self.condition_on_observations(X, outcomes, observation_noise)
 
 
@@ -170,10 +198,16 @@ def _joined(old: Tensor, new: Tensor, batch: torch.Size, rank: int) -> Tensor:
 
 def _check(X: Tensor, Y: Tensor, Yvar: Tensor | None, num_latents: int, kernel: str) -> None:
     if X.ndim != 2 or Y.ndim != 2 or len(X) != len(Y) or not X.numel() or not Y.numel():
-        raise ValueError(f"train_X must be n × d and train_Y n × m; got {tuple(X.shape)} and {tuple(Y.shape)}.")
+        raise ValueError(
+            f"train_X must be n × d and train_Y n × m; got {tuple(X.shape)} and {tuple(Y.shape)}."
+        )
     if not X.isfinite().all() or Y.isinf().any() or Y.isnan().all(0).any():
         raise ValueError("train_X must be finite, and train_Y must have finite values of each output.")
     if Yvar is not None and (Yvar.shape != Y.shape or (Yvar < 0).any() or Yvar.isinf().any()):
-        raise ValueError("train_Yvar must have the shape of train_Y, and hold finite variances that are not negative.")
+        raise ValueError(
+            "train_Yvar must have the shape of train_Y, and hold finite variances that are not negative."
+        )
     if num_latents < 0 or kernel not in ("mixed", "rbf"):
-        raise ValueError(f"num_latents must be at least 0 and kernel 'mixed' or 'rbf'; got {num_latents} and {kernel!r}.")
+        raise ValueError(
+            f"num_latents must be at least 0 and kernel 'mixed' or 'rbf'; got {num_latents} and {kernel!r}."
+        )

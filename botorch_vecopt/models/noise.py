@@ -41,7 +41,9 @@ def clear_correlation(covariance: np.ndarray, freedom: np.ndarray) -> np.ndarray
     """The noise's correlation matrix, with zeros where the replicates show none beyond doubt."""
     deviation = np.sqrt(np.maximum(covariance.diagonal(), 1e-150))
     estimate = np.clip(covariance / np.outer(deviation, deviation), -0.99, 0.99)
-    clear = (np.abs(np.arctanh(estimate)) * np.sqrt(np.maximum(freedom - 2, 0)) > 3) & (np.abs(estimate) > 0.15)
+    clear = (np.abs(np.arctanh(estimate)) * np.sqrt(np.maximum(freedom - 2, 0)) > 3) & (
+        np.abs(estimate) > 0.15
+    )
     np.fill_diagonal(clear, False)
     identity = np.eye(len(deviation))
     if not clear.any():

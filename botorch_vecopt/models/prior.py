@@ -33,7 +33,10 @@ class _Mixed(torch.autograd.Function):
     def backward(context: Any, gradient: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         squares, share, rate, smooth, linear, excess = context.saved_tensors
         rough = (gradient * linear).mul_(-5 / 6 * share)
-        by_rate, by_share = (rough * squares).sum_to_size(rate.shape), (gradient * excess).sum_to_size(share.shape)
+        by_rate, by_share = (
+            (rough * squares).sum_to_size(rate.shape),
+            (gradient * excess).sum_to_size(share.shape),
+        )
         return rough.mul_(rate).addcmul_(gradient * smooth, (share - 1) / 2), by_share, by_rate
 
 
@@ -113,4 +116,6 @@ def cholesky(matrices: Tensor) -> Tensor:
         if not failed.any():
             return factor
         factor, failed = torch.linalg.cholesky_ex(matrices + torch.diag_embed(10.0**exponent * diagonal))
-    raise ValueError("The model's covariance is not positive semidefinite. Check it for NaN, and use float64.")
+    raise ValueError(
+        "The model's covariance is not positive semidefinite. Check it for NaN, and use float64."
+    )

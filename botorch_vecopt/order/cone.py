@@ -59,7 +59,9 @@ class Cone:
         Keys are names or positions; ``high`` may be infinite. Objectives left out trade with nothing.
         """
         if not tradeoffs or not all(isinstance(pair, tuple) and len(set(pair)) == 2 for pair in tradeoffs):
-            raise ValueError("Give trade-offs as {(a, b): (low, high)}, for two different objectives a and b.")
+            raise ValueError(
+                "Give trade-offs as {(a, b): (low, high)}, for two different objectives a and b."
+            )
         keys = list(dict.fromkeys(key for pair in tradeoffs for key in pair))
         axis = dict(zip(keys, np.eye(len(keys)), strict=True))
         rows = []
@@ -119,7 +121,9 @@ class Cone:
                 f"that gives {ignored} any value agrees with all of them."
             )
         if np.linalg.matrix_rank(_balanced(W), tol=1e-9) < len(names):
-            raise ValueError(f"The {self._kind} leave only one exact rate between some objectives. Widen them.")
+            raise ValueError(
+                f"The {self._kind} leave only one exact rate between some objectives. Widen them."
+            )
         _check_facets(W)
         return W
 

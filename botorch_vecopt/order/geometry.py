@@ -3,7 +3,6 @@
 from typing import NamedTuple
 
 import numpy as np
-import torch
 from scipy.optimize import nnls
 from torch import Tensor
 

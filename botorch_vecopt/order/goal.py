@@ -39,7 +39,9 @@ class Goal:
     def rows(self) -> Tensor:
         """The ``(N + C) × T`` map from metrics to scores, bounds aside."""
         extra = self.constraint_rows.shape[1] - len(self.scale)
-        return torch.cat([torch.nn.functional.pad(self.geometry.W * self.scale, (0, extra)), self.constraint_rows])
+        return torch.cat(
+            [torch.nn.functional.pad(self.geometry.W * self.scale, (0, extra)), self.constraint_rows]
+        )
 
     def scores(self, Y: Tensor) -> Tensor:
         """``K × T`` metrics to ``K × (N + C)`` scores."""

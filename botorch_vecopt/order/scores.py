@@ -53,7 +53,9 @@ def score(
     if not chosen.any():
         return Score(0.0, cover=False, contain=False, error=np.inf)
     front, answer = Z[pareto], Z[chosen]
-    gaps = torch.cat([geometry.lead(answer[s, None], front).amax(1) for s in blocks(len(answer), front.numel())])
+    gaps = torch.cat(
+        [geometry.lead(answer[s, None], front).amax(1) for s in blocks(len(answer), front.numel())]
+    )
     misses = torch.cat(
         [geometry.shortfall(front[s, None], answer).amin(1) for s in blocks(len(front), answer.numel())]
     )

@@ -78,7 +78,9 @@ class IntersectedPairs(Pairs):
         return W.new_tensor(low)[None], W.new_tensor(high)[None]
 
     def may_lead(self, x: Tensor, y: Tensor, lead: Tensor) -> Tensor:
-        pairs = [(self._histories[i], self._histories[j]) for i, j in zip(x.tolist(), y.tolist(), strict=True)]
+        pairs = [
+            (self._histories[i], self._histories[j]) for i, j in zip(x.tolist(), y.tolist(), strict=True)
+        ]
         answers = [
             bool(may_lead(a[-1:], b[-1:], self.geometry, lead))
             and (len(a) + len(b) == 2 or self._programs.may_lead(a, b, self.geometry.W, lead))

@@ -36,8 +36,13 @@ class Memory:
     @classmethod
     def from_dict(cls, data: dict[str, Any]) -> "Memory":
         progress = data["progress"]
-        parts = {"plan": tuple(map(tuple, progress["plan"])), "stop": progress["stop"] and Stop(**progress["stop"])}
-        return cls(data["units"], data["fit"] and Fit(**data["fit"]), Progress(**progress | parts), data["asked"])
+        parts = {
+            "plan": tuple(map(tuple, progress["plan"])),
+            "stop": progress["stop"] and Stop(**progress["stop"]),
+        }
+        return cls(
+            data["units"], data["fit"] and Fit(**data["fit"]), Progress(**progress | parts), data["asked"]
+        )
 
 
 @dataclass(frozen=True)
@@ -62,7 +67,9 @@ class _Look:
 class Engine:
     """Everything is a function of the problem, the space, the ledger and the memory."""
 
-    def __init__(self, problem: Problem, space: Space, ledger: Ledger | None = None, memory: Memory | None = None):
+    def __init__(
+        self, problem: Problem, space: Space, ledger: Ledger | None = None, memory: Memory | None = None
+    ):
         self.problem, self.space = problem, space
         self.ledger = ledger or Ledger(len(problem.metrics))
         self.learner = learner_for(problem, space)
@@ -75,20 +82,26 @@ class Engine:
         """The same data under another problem or in a larger space. The algorithm starts afresh."""
         units = np.where(np.isnan(stated := stated_units(problem)), self.memory.units, stated)
         units[np.isnan(stated) & ~np.isnan(stated_units(self.problem))] = np.nan
-        fit = self.memory.fit if space.like(self.space) else None
+        fit = self.memory.fit if space.like(self.space) and problem is self.problem else None
         engine = Engine(problem, space, self.ledger, Memory(units, fit, asked=self.memory.asked))
         engine.fix_units()
         return engine
 
     def tell(self, arms: np.ndarray, values: np.ndarray, errors: np.ndarray) -> None:
         ledger = self.ledger
-        self.check_room(len(ledger.distinct) + len(set(arms[~np.isnan(values).all(1)].tolist()) - ledger.distinct))
+        self.check_room(
+            len(ledger.distinct) + len(set(arms[~np.isnan(values).all(1)].tolist()) - ledger.distinct)
+        )
         before, set_aside = ledger.count, ledger.set_aside
         self._forget()
         ledger.record(arms, values, errors)
         if ledger.set_aside != set_aside:
             self.memory = replace(self.memory, progress=Progress())
-        if before < 256 or before // 64 < ledger.count // 64 <= 128 or ledger.count.bit_length() > before.bit_length():
+        if (
+            before < 256
+            or before // 64 < ledger.count // 64 <= 128
+            or ledger.count.bit_length() > before.bit_length()
+        ):
             self.fix_units()
 
     def check_room(self, distinct: int) -> None:
@@ -188,9 +201,13 @@ class Engine:
             return _Look(view, review)
         unexplored = unrepeated = 0
         if np.isnan(self.problem.noise.variance).any():
-            unrepeated = replicates_owed(self.learner, view.evidence(), self.ledger.tally, final, self.available)
+            unrepeated = replicates_owed(
+                self.learner, view.evidence(), self.ledger.tally, final, self.available
+            )
         if final:
-            wanted = self.learner.breadth(view.evidence(), self.resolution) - view.evidence().seen.sum(0).min()
+            wanted = (
+                self.learner.breadth(view.evidence(), self.resolution) - view.evidence().seen.sum(0).min()
+            )
             unexplored = max(min(int(wanted), int((self.counts[self.available] == 0).sum())), 0)
         return _Look(view, review, unexplored, unrepeated)
 
@@ -203,7 +220,9 @@ class Engine:
         look = self._look
         if not (look.view and look.review and look.review.stop) or look.unexplored or look.unrepeated:
             return None
-        self.memory = replace(self.memory, fit=look.view.fit, progress=driver.stopped(look.review, look.view.situation))
+        self.memory = replace(
+            self.memory, fit=look.view.fit, progress=driver.stopped(look.review, look.view.situation)
+        )
         return look.review.stop
 
     @property
@@ -232,7 +251,9 @@ class Engine:
         progress = memory.progress
         if by_metric and any(metric is None for _, metric in progress.plan):
             metrics = range(len(self.problem.metrics))
-            plan = tuple((arm, m) for arm, metric in progress.plan for m in (metrics if metric is None else [metric]))
+            plan = tuple(
+                (arm, m) for arm, metric in progress.plan for m in (metrics if metric is None else [metric])
+            )
             progress = replace(progress, plan=plan, due=progress.due + len(plan) - len(progress.plan))
         progress, requests = progress.take(count)
         requests = self._within_limit(requests)
@@ -263,8 +284,12 @@ class Engine:
         arms = self._explore(look.unexplored - (len(waiting) - repeating), waiting)
         arms += self._repeat(look.view, look.unrepeated - repeating, waiting)
         if review.stop:
-            if not (look.unexplored or look.unrepeated):  # The rest of the plan is asked for, and then it stops.
-                return replace(memory, progress=replace(self.memory.progress, plan=self.memory.progress.plan[:count]))
+            if not (
+                look.unexplored or look.unrepeated
+            ):  # The rest of the plan is asked for, and then it stops.
+                return replace(
+                    memory, progress=replace(self.memory.progress, plan=self.memory.progress.plan[:count])
+                )
             return replace(memory, progress=_plan_of(arms, memory.progress, told, len(arms)))
         owed: list[Request] = [(arm, None) for arm in arms]
         situation.pending = situation.pending + owed
@@ -274,7 +299,9 @@ class Engine:
             progress = driver.plan(self.problem.algorithm, review, situation, count - len(owed))
         if not (owed or progress.plan or len(waiting)):
             owed = [(arm, None) for arm in self._explore(count, waiting)]
-        return replace(memory, progress=replace(progress, plan=(*owed, *progress.plan), due=progress.due + len(owed)))
+        return replace(
+            memory, progress=replace(progress, plan=(*owed, *progress.plan), due=progress.due + len(owed))
+        )
 
     def _explore(self, count: int, waiting: np.ndarray) -> list[int]:
         if count <= 0:
@@ -282,7 +309,9 @@ class Engine:
         taken = self.counts > 0
         taken[waiting] = True
         generator = np.random.default_rng([self.problem.seed, self.ledger.count, self.memory.asked])
-        return self.learner.explore(np.flatnonzero(taken), np.flatnonzero(self.available & ~taken), count, generator)
+        return self.learner.explore(
+            np.flatnonzero(taken), np.flatnonzero(self.available & ~taken), count, generator
+        )
 
     def _repeat(self, view: View, count: int, waiting: np.ndarray) -> list[int]:
         """Repeats go to the best arms, where they help the answer too."""

@@ -15,7 +15,6 @@ from botorch_vecopt.models.learning import Fit, data_size, learn
 from botorch_vecopt.models.tally import Tally
 from botorch_vecopt.study.pool import Space
 from botorch_vecopt.study.problem import Problem
-from botorch_vecopt.knobs import K
 
 MAX_DISTINCT, _MAX_COUPLED_ENTRIES = 5000, 12_000
 # Distinct arms behind any certificate. The second is for a metric that has not varied yet: by then, a region
@@ -49,7 +48,9 @@ class Learner:
         """How many distinct arms a certificate needs."""
         return 0
 
-    def explore(self, taken: np.ndarray, free: np.ndarray, count: int, generator: np.random.Generator) -> list[int]:
+    def explore(
+        self, taken: np.ndarray, free: np.ndarray, count: int, generator: np.random.Generator
+    ) -> list[int]:
         """Up to ``count`` of the arms ``free``, which add the most to those ``taken``."""
         return free[:count].tolist()
 
@@ -69,9 +70,13 @@ class LinearLearner(Learner):
 
     def shortfall(self, tally: Tally, counts: np.ndarray, available: np.ndarray) -> int:
         seen = self._rank(np.flatnonzero(counts))
-        return 0 if seen == self._basis.shape[1] else self._rank(np.flatnonzero(available | (counts > 0))) - seen
+        return (
+            0 if seen == self._basis.shape[1] else self._rank(np.flatnonzero(available | (counts > 0))) - seen
+        )
 
-    def explore(self, taken: np.ndarray, free: np.ndarray, count: int, generator: np.random.Generator) -> list[int]:
+    def explore(
+        self, taken: np.ndarray, free: np.ndarray, count: int, generator: np.random.Generator
+    ) -> list[int]:
         rows, picks = self._basis[free], []
         information = self._basis[taken].T @ self._basis[taken]
         information.diagonal().add_(1e-8)
@@ -99,11 +104,19 @@ class ProcessLearner(Learner):
     def refit(self, tally: Tally, resolution: np.ndarray, last: Fit | None, now: bool) -> Fit:
         if last is not None:
             size, learning = data_size(tally), np.isnan(self.problem.noise.variance)
-            grown = size >= last.size * np.array([[K("grow", 1.15)], [1.3], [1.3]]) + np.array([[1], [1], [1]])
+            grown = size >= last.size * np.array([[1.15], [1.3], [1.3]]) + 1
             grown[2] &= learning
             if not (size != last.size if now else grown).any():
                 return last
-        return learn(self.structure, self.space.features[tally.arms], tally, self.problem.noise, resolution, last)
+        return learn(
+            self.structure,
+            self.space.features[tally.arms],
+            tally,
+            self.problem.noise,
+            resolution,
+            last,
+            self.problem.delta,
+        )
 
     def belief(self, evidence: Evidence, fit: Fit | None) -> Belief:
         assert fit is not None
@@ -112,14 +125,18 @@ class ProcessLearner(Learner):
         return GaussianProcessBelief(evidence, features, prior, fit.widening)
 
     def shortfall(self, tally: Tally, counts: np.ndarray, available: np.ndarray) -> int:
-        wanted = int(np.clip(self.structure.num_features + K("n0", 5), 8, 24))
-        return max(min(wanted - int(data_size(tally)[0].min()), super().shortfall(tally, counts, available)), 0)
+        wanted = int(np.clip(self.structure.num_features + 5, 8, 24))
+        return max(
+            min(wanted - int(data_size(tally)[0].min()), super().shortfall(tally, counts, available)), 0
+        )
 
     def breadth(self, evidence: Evidence, resolution: np.ndarray) -> int:
         scatter = np.nanvar(evidence.values, axis=0) - 2 * evidence.variance.mean(0)
         return _BREADTH_IF_FLAT if (scatter < (resolution / 2) ** 2).any() else BREADTH
 
-    def explore(self, taken: np.ndarray, free: np.ndarray, count: int, generator: np.random.Generator) -> list[int]:
+    def explore(
+        self, taken: np.ndarray, free: np.ndarray, count: int, generator: np.random.Generator
+    ) -> list[int]:
         """Each pick is the farthest, from all before it, of a few random candidates."""
         free = generator.choice(free, min(len(free), 1024 + count), replace=False)
         points = self.space.features[np.concatenate([free, taken[:1024]])].cpu().numpy()
@@ -132,7 +149,7 @@ class ProcessLearner(Learner):
         for point in points[len(free) :]:
             nearest = np.minimum(nearest, distances(point))
         for _ in range(min(count, len(free))):
-            some = generator.permutation(np.flatnonzero(nearest >= 0))[: int(K("cands", 64))]
+            some = generator.permutation(np.flatnonzero(nearest >= 0))[:64]
             picks.append(some[nearest[some].round(9).argmax()])
             nearest = np.minimum(nearest, distances(candidates[picks[-1]]))
             nearest[picks[-1]] = -1
@@ -148,12 +165,14 @@ def learner_for(problem: Problem, space: Space) -> Learner:
     return LinearLearner(problem, space) if model == "linear" else ProcessLearner(problem, space, model)
 
 
-def replicates_owed(learner: Learner, evidence: Evidence, tally: Tally, final: bool, available: np.ndarray) -> int:
+def replicates_owed(
+    learner: Learner, evidence: Evidence, tally: Tally, final: bool, available: np.ndarray
+) -> int:
     """How many more repeats the noise estimate needs: a few early, and a dozen behind a certificate."""
     learning = evidence.learned.any(0) & ~tally.stating
     if not learning.any():
         return 0
-    wanted = K("repfinal", 12) if final else min(2 + len(evidence.arms) // 8, 12)
+    wanted = 12 if final else min(2 + len(evidence.arms) // 8, 12)
     owed = int(wanted - evidence.freedom[learning].min())
     if final and evidence.doubtful[learning].all():
         return 1  # One more exact repeat may settle it.

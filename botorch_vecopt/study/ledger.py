@@ -94,7 +94,13 @@ class Ledger:
 
     def to_dict(self) -> dict[str, Any]:
         streaks = [[arm, *streak.tolist()] for arm, streak in self._streaks.items()]
-        return {"arms": self.arms, "values": self.values, "errors": self.errors, "pending": self.pending, "streaks": streaks}
+        return {
+            "arms": self.arms,
+            "values": self.values,
+            "errors": self.errors,
+            "pending": self.pending,
+            "streaks": streaks,
+        }
 
     @classmethod
     def from_dict(cls, data: dict[str, Any]) -> "Ledger":

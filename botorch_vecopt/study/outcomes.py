@@ -19,7 +19,9 @@ def read_arms(arms: Any, size: int) -> np.ndarray:
         raise ValueError("arms must be a flat list of positions in the pool.")
     wrong = ~((numbers >= 0) & (numbers < size) & (numbers == np.floor(numbers)))
     if wrong.any():
-        raise ValueError(f"Arm {numbers[wrong][0]:g} is out of range: positions are whole numbers from 0 to {size - 1}.")
+        raise ValueError(
+            f"Arm {numbers[wrong][0]:g} is out of range: positions are whole numbers from 0 to {size - 1}."
+        )
     return numbers.astype(int)
 
 
@@ -39,7 +41,9 @@ def read_rows(given: Any, count: int, metrics: list[Name], what: str, partial: b
     if values.ndim < 2 and values.size == count * len(metrics) and min(shape) <= 1:
         values = values.reshape(shape)
     if values.shape != shape:
-        raise ValueError(f"{what} must have shape {shape}, a row per arm and a column for each of {metrics}; got {values.shape}.")
+        raise ValueError(
+            f"{what} must have shape {shape}, a row per arm and a column for each of {metrics}; got {values.shape}."
+        )
     if (np.abs(values) > _LARGEST).any():
         row, column = np.argwhere(np.abs(values) > _LARGEST)[0]
         raise ValueError(
@@ -63,7 +67,9 @@ def read_errors(sem: Any, count: int, metrics: list[Name]) -> np.ndarray:
         one_row = False
     else:
         sem = np.full(len(metrics), as_numbers(sem, "sem")) if np.ndim(_plain(sem)) == 0 else sem
-        one_row = np.shape(sem) == (len(metrics),) and not (isinstance(sem, list) and isinstance(sem[0], Mapping))
+        one_row = np.shape(sem) == (len(metrics),) and not (
+            isinstance(sem, list) and isinstance(sem[0], Mapping)
+        )
     errors = read_rows(sem, 1 if one_row else count, metrics, "sem", partial=True)
     if (errors < 0).any():
         raise ValueError("sem holds a negative standard error.")

@@ -34,7 +34,9 @@ class Space:
     def regressors(self) -> Tensor:
         """The features with categories one-hot."""
         parts = [
-            torch.nn.functional.one_hot(column.long()).to(column) if place in self.categorical else column[:, None]
+            torch.nn.functional.one_hot(column.long()).to(column)
+            if place in self.categorical
+            else column[:, None]
             for place, column in enumerate(self.values.T)
         ]
         return torch.cat(parts, dim=1)
@@ -53,7 +55,10 @@ def read_table(pool: Any, what: str) -> pd.DataFrame:
     names = [int(name) if isinstance(name, Integral) else str(name) for name in pool.columns]
     if len(set(names)) < len(names):
         raise ValueError(f"{what} has two columns of one name: {names}.")
-    columns = {name: _read_column(pool.iloc[:, place], f"Column {name!r} of {what}") for place, name in enumerate(names)}
+    columns = {
+        name: _read_column(pool.iloc[:, place], f"Column {name!r} of {what}")
+        for place, name in enumerate(names)
+    }
     return pd.DataFrame(columns, index=pd.RangeIndex(len(pool)))
 
 
@@ -61,7 +66,9 @@ def check_size(shape: tuple[int, ...], what: str) -> None:
     if not shape[0]:
         raise ValueError(f"{what} is empty: it needs at least one arm.")
     if shape[0] > MAX_ARMS or shape[1] > MAX_FEATURES:
-        raise ValueError(f"{what} may have {MAX_ARMS:,} arms and {MAX_FEATURES:,} features at most; got {tuple(shape)}.")
+        raise ValueError(
+            f"{what} may have {MAX_ARMS:,} arms and {MAX_FEATURES:,} features at most; got {tuple(shape)}."
+        )
 
 
 def _read_column(column: pd.Series, what: str) -> Any:
@@ -101,7 +108,9 @@ def append_rows(table: pd.DataFrame, rows: Any, what: str) -> pd.DataFrame:
         if isinstance(old.dtype, pd.CategoricalDtype):
             unseen = [level for level in pd.unique(new.astype(object)) if level not in old.cat.categories]
             if unseen and old.cat.ordered:
-                raise ValueError(f"Column {name!r} of {what} has levels with no place in the pool's order: {unseen}.")
+                raise ValueError(
+                    f"Column {name!r} of {what} has levels with no place in the pool's order: {unseen}."
+                )
             old = old.cat.add_categories(unseen)
             new = new.astype(object).astype(old.dtype)
         elif isinstance(new.dtype, pd.CategoricalDtype):
@@ -161,7 +170,12 @@ def _even(numbers: np.ndarray) -> np.ndarray:
 
 def table_to_dict(table: pd.DataFrame) -> dict[str, Any]:
     columns = [
-        {"name": name, "values": column.cat.codes.to_numpy(), "levels": column.cat.categories.tolist(), "ordered": column.cat.ordered}
+        {
+            "name": name,
+            "values": column.cat.codes.to_numpy(),
+            "levels": column.cat.categories.tolist(),
+            "ordered": column.cat.ordered,
+        }
         if isinstance(column.dtype, pd.CategoricalDtype)
         else {"name": name, "values": column.to_numpy()}
         for name, column in table.items()

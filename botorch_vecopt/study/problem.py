@@ -63,8 +63,12 @@ class Constraint:
     @classmethod
     def parse(cls, text: Any, objectives: Sequence[Name]) -> "Constraint":
         match = isinstance(text, str) and re.fullmatch(rf"\s*(.+?)\s*(<=|>=)\s*([-+]?{_NUMBER})\s*", text)
-        if not match or not (match[1] in objectives or re.fullmatch(f"(?:{_TERM.pattern})+", _spaced(match[1]))):
-            raise ValueError(f"Cannot read the constraint {text!r}. Write it like 'memory <= 512' or 'a + 2*b >= 1'.")
+        if not match or not (
+            match[1] in objectives or re.fullmatch(f"(?:{_TERM.pattern})+", _spaced(match[1]))
+        ):
+            raise ValueError(
+                f"Cannot read the constraint {text!r}. Write it like 'memory <= 512' or 'a + 2*b >= 1'."
+            )
         direction = 1.0 if match[2] == ">=" else -1.0
         weights: dict[str, float] = {}
         for sign, factor, name in [("", "", match[1])] if match[1] in objectives else _TERM.findall(match[1]):
@@ -123,7 +127,9 @@ class Problem:
             raise ValueError(f"There may be {MAX_OBJECTIVES} metrics at most; got {len(metrics)}.")
         algorithm = algorithm or Challenger()
         if lacking := algorithm.refusal(constraints=bool(limits), costs=costs is not None, targets=targets):
-            raise ValueError(f"{type(algorithm).__name__} does not support {lacking}. Use Challenger, the default.")
+            raise ValueError(
+                f"{type(algorithm).__name__} does not support {lacking}. Use Challenger, the default."
+            )
         if costs is not None and not ((costs := per_name(costs, metrics, "costs")) > 0).all():
             raise ValueError(f"costs needs a positive cost for each of {metrics}.")
         cone = cone or Cone.orthant(len(names))
@@ -139,8 +145,12 @@ class Problem:
             noise=_parse_noise(noise_std, noise_cov, metrics, len(names)),
             constraints=limits,
             costs=costs,
-            max_evaluations=None if max_evaluations is None else whole_number(max_evaluations, "max_evaluations", 1),
-            seed=int(np.random.default_rng().integers(2**62)) if seed is None else whole_number(seed, "seed", 0),
+            max_evaluations=None
+            if max_evaluations is None
+            else whole_number(max_evaluations, "max_evaluations", 1),
+            seed=int(np.random.default_rng().integers(2**62))
+            if seed is None
+            else whole_number(seed, "seed", 0),
         )
 
     @property
@@ -164,7 +174,9 @@ class Problem:
             delta=self.delta,
             constraint_rows=like.new_tensor(rows),
             constraint_bounds=like.new_tensor([limit.bound for limit in self.constraints]),
-            constraint_slack=like.new_tensor(np.abs(rows) @ (units * (self.epsilon != 0)), dtype=torch.float64),
+            constraint_slack=like.new_tensor(
+                np.abs(rows) @ (units * (self.epsilon != 0)), dtype=torch.float64
+            ),
         )
 
     def to_dict(self) -> dict[str, Any]:
@@ -188,12 +200,16 @@ class Problem:
 
 def _per_metric(given: Any, metrics: list[Name], num_objectives: int, what: str) -> np.ndarray:
     """As `per_name`, but a sequence may stop after the objectives."""
-    if not isinstance(given, Mapping | pd.Series | None) and as_numbers(given, what).shape == (num_objectives,):
+    if not isinstance(given, Mapping | pd.Series | None) and as_numbers(given, what).shape == (
+        num_objectives,
+    ):
         given = dict(enumerate(as_numbers(given, what)))
     return per_name(given, metrics, what)
 
 
-def parse_epsilon(epsilon: Any, metrics: list[Name], num_objectives: int, earlier: np.ndarray | None = None) -> np.ndarray:
+def parse_epsilon(
+    epsilon: Any, metrics: list[Name], num_objectives: int, earlier: np.ndarray | None = None
+) -> np.ndarray:
     """One tolerance per metric. Those left out keep an ``earlier`` positive one, or else are NaN."""
     values = _per_metric(epsilon, metrics, num_objectives, "epsilon")
     if earlier is not None and earlier[0] != 0 and values[0] != 0:
@@ -212,10 +228,16 @@ def _parse_noise(deviation: Any, covariance: Any, metrics: list[Name], num_objec
         raise ValueError("Give noise_std or noise_cov, not both.")
     if isinstance(covariance, pd.DataFrame) and isinstance(metrics[0], str):
         names = metrics[: len(covariance)] if len(covariance) >= num_objectives else metrics
-        covariance = named_columns(pd.DataFrame(named_columns(covariance, names, "noise_cov").T, columns=covariance.index), names, "noise_cov")
+        covariance = named_columns(
+            pd.DataFrame(named_columns(covariance, names, "noise_cov").T, columns=covariance.index),
+            names,
+            "noise_cov",
+        )
     matrix = as_numbers(covariance, "noise_cov")
     if matrix.shape not in {(num_objectives,) * 2, (len(metrics),) * 2} or not np.isfinite(matrix).all():
-        raise ValueError(f"noise_cov must be a finite square matrix over {metrics}; got shape {matrix.shape}.")
+        raise ValueError(
+            f"noise_cov must be a finite square matrix over {metrics}; got shape {matrix.shape}."
+        )
     scale = np.sqrt(np.where(matrix.diagonal() > 0, matrix.diagonal(), 1e-150))
     scaled = matrix / np.outer(scale, scale)
     if not np.allclose(scaled, scaled.T, atol=1e-6) or np.linalg.eigvalsh(scaled)[0] < -1e-6:

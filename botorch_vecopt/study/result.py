@@ -68,7 +68,8 @@ class Result:
 
     def _headline(self) -> list[str]:
         tolerances = ", ".join(
-            f"{label(name)} {value:.3g} (asked {self.epsilon[name]:.3g})" for name, value in self.achieved_epsilon.items()
+            f"{label(name)} {value:.3g} (asked {self.epsilon[name]:.3g})"
+            for name, value in self.achieved_epsilon.items()
         )
         lines = [
             f"{len(self.pareto)} of {len(self._estimates)} arms returned after {self.num_evaluations} evaluations, "
@@ -76,7 +77,9 @@ class Result:
             self.reason,
             f"Achieved epsilon: {tolerances}.",
         ]
-        return lines + [f"Set aside after repeated failures: {_listed(self.failed)}."] * bool(len(self.failed))
+        return lines + [f"Set aside after repeated failures: {_listed(self.failed)}."] * bool(
+            len(self.failed)
+        )
 
     def __repr__(self) -> str:
         return "\n".join([*self._headline(), f"Pareto set: {_listed(self.pareto)}"])
@@ -114,7 +117,11 @@ def summarise(
     confidence, tolerance, assessment = 0.0, np.inf, None
     if situation is not None:
         assessment, belief = assess(situation, stop and stop.answer), situation.belief
-        confidence, tolerance, scenarios = assessment.confidence, assessment.tolerance, assessment.guess.scenarios
+        confidence, tolerance, scenarios = (
+            assessment.confidence,
+            assessment.tolerance,
+            assessment.guess.scenarios,
+        )
         returned = np.isin(arms, assessment.guess.arms)
         chance[scenarios.field.arms.cpu().numpy()] = scenarios.optimal.double().mean(0).cpu().numpy()
         mean = belief.mean.cpu().numpy()[arms]
@@ -126,7 +133,9 @@ def summarise(
     reach = -ndtri(problem.delta / 2) * deviation
     parts = {"": mean, "_low": mean - reach, "_high": mean + reach}
     columns: dict[str, Any] = {
-        label(name) + suffix: part[:, place] for place, name in enumerate(problem.metrics) for suffix, part in parts.items()
+        label(name) + suffix: part[:, place]
+        for place, name in enumerate(problem.metrics)
+        for suffix, part in parts.items()
     }
     own = {"evaluations": evaluations, "pareto_probability": chance[arms], "pareto": returned}
     columns |= {name + "_" * (name in columns): values for name, values in own.items()}
@@ -144,7 +153,9 @@ def summarise(
     )
 
 
-def _reason(problem: Problem, stop: Stop | None, assessment: Assessment | None, arms: np.ndarray, ending: str | None) -> str:
+def _reason(
+    problem: Problem, stop: Stop | None, assessment: Assessment | None, arms: np.ndarray, ending: str | None
+) -> str:
     nothing = bool(assessment and problem.constraints and not len(assessment.guess.places))
     if stop is None:
         text = f"Not certified: {ending or 'the run has not finished'}."
@@ -153,7 +164,9 @@ def _reason(problem: Problem, stop: Stop | None, assessment: Assessment | None, 
     if stop.basis == "heuristic":
         return "Not certified: no arm is undecided, but these settings carry no guarantee."
     grounds = "by PaVeBa's theorem" if stop.basis == "theorem" else "under the posterior"
-    claim = "the exact Pareto set is returned" if problem.exact else f"the '{problem.guarantee}' guarantee holds"
+    claim = (
+        "the exact Pareto set is returned" if problem.exact else f"the '{problem.guarantee}' guarantee holds"
+    )
     claim = "no arm is feasible" if nothing else claim
     return f"Certified {grounds}: {claim}, with probability at least {1 - problem.delta:.10g}."
 
@@ -161,7 +174,9 @@ def _reason(problem: Problem, stop: Stop | None, assessment: Assessment | None, 
 def _undecided(assessment: Assessment, arms: np.ndarray) -> str:
     """Name the arms behind most of the remaining doubt."""
     found = contrasts(assessment.guess)
-    pairs, inverse = torch.stack([found.first, found.second], 1).sort(1).values.unique(dim=0, return_inverse=True)
+    pairs, inverse = (
+        torch.stack([found.first, found.second], 1).sort(1).values.unique(dim=0, return_inverse=True)
+    )
     weights = found.weight.new_zeros(len(pairs)).index_add_(0, inverse, found.weight)
     phrases = []
     for place in weights.argsort(descending=True)[:5].tolist():

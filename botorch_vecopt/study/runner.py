@@ -108,8 +108,14 @@ class Runner:
         if (error := future.exception()) is None:
             outcome, sem = future.result(), None
             if isinstance(outcome, Mapping) and any(isinstance(value, tuple) for value in outcome.values()):
-                sem = {name: value[1] for name, value in outcome.items() if isinstance(value, tuple) and name in study.metrics}
-                outcome = {name: value[0] if isinstance(value, tuple) else value for name, value in outcome.items()}
+                sem = {
+                    name: value[1]
+                    for name, value in outcome.items()
+                    if isinstance(value, tuple) and name in study.metrics
+                }
+                outcome = {
+                    name: value[0] if isinstance(value, tuple) else value for name, value in outcome.items()
+                }
             study.tell([arm], outcome, sem or None)
         elif isinstance(error, BrokenExecutor) or not isinstance(error, Exception):
             raise error

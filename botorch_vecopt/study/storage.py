@@ -38,7 +38,9 @@ def from_bytes(kind: str, data: bytes, what: str) -> dict[str, Any]:
             header = json.loads(text)
             found, newer = header["format"], header["version"] > VERSION
             if found == kind and not newer:
-                return json.loads(text, object_hook=lambda item: archive[item["$array"]] if "$array" in item else item)["content"]
+                return json.loads(
+                    text, object_hook=lambda item: archive[item["$array"]] if "$array" in item else item
+                )["content"]
     except Exception as error:  # zipfile, zlib, json and NumPy each have errors of their own.
         raise ValueError(f"{what} is damaged, or was not saved by botorch_vecopt: {error}") from error
     if found != kind:

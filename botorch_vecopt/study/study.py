@@ -94,7 +94,9 @@ class Study:
         )
         self._pool, self._targets = read_table(pool, "The pool"), None
         if targets is not None:
-            self._targets = append_rows(self._pool, targets, "targets")[len(self._pool) :].reset_index(drop=True)
+            self._targets = append_rows(self._pool, targets, "targets")[len(self._pool) :].reset_index(
+                drop=True
+            )
         device = pool.device if isinstance(pool, torch.Tensor) else torch.device("cpu")
         self._engine = Engine(problem, encode(self._pool, self._targets, device))
 
@@ -132,7 +134,9 @@ class Study:
     def observations(self) -> pd.DataFrame:
         """The rows told, in order, indexed by their arms' positions."""
         ledger = self._engine.ledger
-        return pd.DataFrame(ledger.values, pd.Index(ledger.arms, name="arm", copy=True), self.metrics, copy=True)
+        return pd.DataFrame(
+            ledger.values, pd.Index(ledger.arms, name="arm", copy=True), self.metrics, copy=True
+        )
 
     def ask(self, q: int = 1) -> np.ndarray:
         """Up to ``q`` positions to evaluate; one may repeat. Empty when waiting for results, or done."""
@@ -184,7 +188,9 @@ class Study:
         check_choices(None, problem.cone, problem.delta, problem.guarantee)
         problem.cone.facets(problem.objectives, problem.signs)
         if epsilon is not None:
-            problem = replace(problem, epsilon=parse_epsilon(epsilon, problem.metrics, len(problem.signs), problem.epsilon))
+            problem = replace(
+                problem, epsilon=parse_epsilon(epsilon, problem.metrics, len(problem.signs), problem.epsilon)
+            )
         if max_evaluations is not None:
             problem = replace(problem, max_evaluations=whole_number(max_evaluations, "max_evaluations", 1))
         self._engine = self._engine.changed(problem, self._engine.space)
@@ -220,7 +226,9 @@ class Study:
         """
         if not callable(fn):
             raise ValueError(f"fn must be a function of an arm's position; got {fn!r}.")
-        Runner(self, fn, executor, checkpoint).run(None if workers is None else whole_number(workers, "workers", 1), progress)
+        Runner(self, fn, executor, checkpoint).run(
+            None if workers is None else whole_number(workers, "workers", 1), progress
+        )
         return self.result()
 
     def save(self, path: str | os.PathLike[str]) -> None:

@@ -8,7 +8,18 @@ from ax.api.client import Client
 from ax.api.configs import RangeParameterConfig
 from ax.exceptions.core import OptimizationComplete
 
-from botorch_vecopt import PSIPS, Challenger, Cone, LMCModel, ParetoSetSampling, PaVeBa, PaVeBaDE, PaVeBaIH, Study, score
+from botorch_vecopt import (
+    PSIPS,
+    Challenger,
+    Cone,
+    LMCModel,
+    ParetoSetSampling,
+    PaVeBa,
+    PaVeBaDE,
+    PaVeBaIH,
+    Study,
+    score,
+)
 from botorch_vecopt.ax import ParetoSetStrategy, get_result
 from tests.helpers import arc, noisy, run, tensor
 
@@ -26,7 +37,9 @@ def through_study(evaluate, q, **settings):
 
 def through_botorch(evaluate, q, **settings):
     def model():
-        return LMCModel(tensor(X[arms]), tensor(Y), torch.full(Y.shape, NOISE**2, dtype=torch.float64), num_latents=0)
+        return LMCModel(
+            tensor(X[arms]), tensor(Y), torch.full(Y.shape, NOISE**2, dtype=torch.float64), num_latents=0
+        )
 
     arms = np.arange(12)
     Y = evaluate(arms)
@@ -44,7 +57,9 @@ def through_ax(evaluate, q, **settings):
     client = Client()
     client.configure_experiment([RangeParameterConfig(name, (0, 1), "float") for name in "ab"])
     client.configure_optimization("first, second")
-    client.set_generation_strategy(ParetoSetStrategy(pool=pd.DataFrame(X, columns=["a", "b"]), noise_std=NOISE, **settings))
+    client.set_generation_strategy(
+        ParetoSetStrategy(pool=pd.DataFrame(X, columns=["a", "b"]), noise_std=NOISE, **settings)
+    )
     with pytest.raises(OptimizationComplete):
         for _ in range(200):
             for index, point in client.get_next_trials(q).items():
@@ -64,7 +79,13 @@ DOORS = pytest.mark.parametrize("door", [through_study, through_botorch, through
     ids=["orthant", "acute", "obtuse"],
 )
 def test_it_stops_certified_and_right(door, algorithm, cone, guarantee, q):
-    settings = {"algorithm": algorithm, "cone": cone, "guarantee": guarantee, "epsilon": EPSILON, "delta": 0.01}
+    settings = {
+        "algorithm": algorithm,
+        "cone": cone,
+        "guarantee": guarantee,
+        "epsilon": EPSILON,
+        "delta": 0.01,
+    }
     result = door(noisy(TRUTH, NOISE), q, seed=0, **settings)
     assert result.certified and result.confidence >= 0.99 and result.reason.startswith("Certified")
     assert getattr(score(TRUTH, result.pareto, EPSILON, cone), guarantee)

@@ -16,11 +16,15 @@ def outcomes(point):
     return {"gain": float(np.sqrt(a + 1) - 0.3 * b), "loss": 0.2 * a + 0.3 * b}
 
 
-def client_for(parameters=GRID, objective="gain, -loss", constraints=None, limits=None, storage=None, **settings):
+def client_for(
+    parameters=GRID, objective="gain, -loss", constraints=None, limits=None, storage=None, **settings
+):
     client = Client(storage_config=storage)
     client.configure_experiment(parameters, limits, name="experiment")
     client.configure_optimization(objective, constraints)
-    client.set_generation_strategy(ParetoSetStrategy(**{"epsilon": 0.05, "noise_std": 0, "seed": 0} | settings))
+    client.set_generation_strategy(
+        ParetoSetStrategy(**{"epsilon": 0.05, "noise_std": 0, "seed": 0} | settings)
+    )
     return client
 
 

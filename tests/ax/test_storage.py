@@ -52,7 +52,9 @@ def tried(client):
     return [trial.arm.parameters for trial in client._experiment.trials.values()]
 
 
-@pytest.mark.parametrize("settings", [{"parameters": PLANE}, {"algorithm": PSIPS()}, {"algorithm": PaVeBaIH()}], ids=str)
+@pytest.mark.parametrize(
+    "settings", [{"parameters": PLANE}, {"algorithm": PSIPS()}, {"algorithm": PaVeBaIH()}], ids=str
+)
 def test_json_between_every_two_batches_changes_no_proposal(settings, tmp_path):
     settings = settings | {"cone": Cone.from_angle(100), "epsilon": {"gain": 0.05}, "noise_std": 0.05}
     client, asked = client_for(**settings), []
@@ -73,13 +75,18 @@ def test_a_new_process_resumes_from_sql_with_a_weighted_sum(tmp_path):
         "client = Client.load_from_database('experiment', StorageConfig(url=sys.argv[1]));"
         "print(json.dumps(list(client.get_next_trials(3).values())))"
     )
-    output = subprocess.run([sys.executable, "-c", script, f"sqlite:///{tmp_path}/ax.db"], capture_output=True, text=True)
+    output = subprocess.run(
+        [sys.executable, "-c", script, f"sqlite:///{tmp_path}/ax.db"], capture_output=True, text=True
+    )
     assert output.returncode == 0, output.stderr
     assert json.loads(output.stdout.splitlines()[-1]) == list(unbroken.get_next_trials(3).values())
 
 
-def test_run_trials_resumes_from_sql_and_ends_cleanly(tmp_path):
-    config = database(tmp_path / "ax.db", RegistryBundle(dict.fromkeys([Reported, Metric, MapMetric]), {Runner: None}))
+def test_run_trials_resumes_from_sql_and_ends_cleanly(tmp_path, monkeypatch):
+    monkeypatch.setattr("ax.orchestration.orchestrator.sleep", lambda seconds: None)
+    config = database(
+        tmp_path / "ax.db", RegistryBundle(dict.fromkeys([Reported, Metric, MapMetric]), {Runner: None})
+    )
     options = {"parallelism": 4, "initial_seconds_between_polls": 0}
     stored, unbroken = automated(client_for(storage=config)), automated(client_for())
     for client in (stored, unbroken):

@@ -17,7 +17,10 @@ FRONT = [(a, 0) for a in range(8)]
     ("settings", "expected"),
     [
         ({}, FRONT),
-        ({"objective": "-loss, gain", "cone": Cone.from_tradeoffs({("gain", "loss"): (0.55, 0.8)})}, FRONT[1:4]),
+        (
+            {"objective": "-loss, gain", "cone": Cone.from_tradeoffs({("gain", "loss"): (0.55, 0.8)})},
+            FRONT[1:4],
+        ),
         ({"constraints": ["loss <= 0.7"]}, FRONT[:4]),
         ({"constraints": ["size <= 2.5"]}, FRONT[:3]),
         ({"constraints": ["size + 2*other >= 4.7", "gain >= 1.5"]}, FRONT[3:]),
@@ -46,7 +49,9 @@ def test_what_cannot_be_honoured_is_refused():
 def test_trials_as_they_are():
     client, huge = client_for(noise_std=None), {"gain": 99.0, "loss": -99.0}
     client.complete_trial(client.attach_trial({"a": 3, "b": 0}), outcomes({"a": 3, "b": 0}))
-    (failed, _), (abandoned, _), (stopped, _), (partial, point), (running, _) = client.get_next_trials(5).items()
+    (failed, _), (abandoned, _), (stopped, _), (partial, point), (running, _) = client.get_next_trials(
+        5
+    ).items()
     for index in (failed, abandoned, stopped, running):
         client.attach_data(index, huge, progression=1)
     client.mark_trial_failed(failed)
@@ -128,7 +133,9 @@ def test_any_experiment_can_be_judged():
     client.configure_experiment(GRID)
     client.configure_optimization("gain, -loss")
     for a, b in [(0, 0), (7, 0), (3, 3)] * 5:
-        values = {name: value + generator.normal(0, 0.01) for name, value in outcomes({"a": a, "b": b}).items()}
+        values = {
+            name: value + generator.normal(0, 0.01) for name, value in outcomes({"a": a, "b": b}).items()
+        }
         client.complete_trial(client.attach_trial({"a": a, "b": b}), values)
     result = get_result(client, epsilon=0.1, cone=Cone.from_tradeoffs({("gain", "loss"): (2, 4)}))
     assert result.certified and returned(result) == [(7, 0)] and result.trial_indices == [[1, 4, 7, 10, 13]]

@@ -32,11 +32,15 @@ def evidence(correlation=None):
 
 def lmc(latents=1, calibrate=False):
     bounds = tensor([[0, 0], [1, 1]])
-    return LMCModel(X[ROWS], Y, torch.full_like(Y, 0.01), num_latents=latents, bounds=bounds, calibrate=calibrate)
+    return LMCModel(
+        X[ROWS], Y, torch.full_like(Y, 0.01), num_latents=latents, bounds=bounds, calibrate=calibrate
+    )
 
 
 def process(model):
-    return GaussianProcessBelief(evidence(), X, model.prior, None if model._widths is None else model._widths.numpy())
+    return GaussianProcessBelief(
+        evidence(), X, model.prior, None if model._widths is None else model._widths.numpy()
+    )
 
 
 def multitask():
@@ -69,7 +73,12 @@ def matrix(belief, arms=ARMS):
 def assert_drawn_from(draws, covariance):
     """Each scaled entry within 0.1, which is over four standard errors at 4,000 draws."""
     scale = covariance.diagonal().sqrt()
-    assert_close(draws.flatten(1).T.cov() / scale / scale[:, None], covariance / scale / scale[:, None], atol=0.1, rtol=0)
+    assert_close(
+        draws.flatten(1).T.cov() / scale / scale[:, None],
+        covariance / scale / scale[:, None],
+        atol=0.1,
+        rtol=0,
+    )
 
 
 @pytest.mark.parametrize("name", BELIEFS)

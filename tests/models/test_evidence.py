@@ -14,7 +14,9 @@ def folded(arms, values, errors=np.nan, known=UNKNOWN):
 
 
 def test_means_are_weighted_by_precision():
-    evidence = folded([7, 7, 7], [[1, 5], [3, np.nan], [9, 7]], [[1, 1], [0.5, 1], [np.nan] * 2], KnownNoise(np.ones(2)))
+    evidence = folded(
+        [7, 7, 7], [[1, 5], [3, np.nan], [9, 7]], [[1, 1], [0.5, 1], [np.nan] * 2], KnownNoise(np.ones(2))
+    )
     np.testing.assert_allclose(evidence.values, [[(1 + 4 * 3 + 9) / 6, 6]])
     np.testing.assert_allclose(evidence.variance, [[1 / 6, 1 / 2]])
 

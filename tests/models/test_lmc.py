@@ -22,10 +22,14 @@ def textbook(prior, A, B):
     blocks = torch.zeros(len(A), 2, len(B), 2, dtype=torch.float64)
     for i, a in enumerate(A):
         for j, b in enumerate(B):
-            for lengths, (share, rate), matrix in zip(prior.lengthscales, prior.roughness.T, prior.matrices, strict=True):
+            for lengths, (share, rate), matrix in zip(
+                prior.lengthscales, prior.roughness.T, prior.matrices, strict=True
+            ):
                 r = ((a - b) / lengths).norm()
                 s = r * (5 * rate).sqrt()
-                blocks[i, :, j] += matrix * ((1 - share) * (-r * r / 2).exp() + share * (1 + s + s * s / 3) * (-s).exp())
+                blocks[i, :, j] += matrix * (
+                    (1 - share) * (-r * r / 2).exp() + share * (1 + s + s * s / 3) * (-s).exp()
+                )
             blocks[i, :, j] += torch.diag(prior.offset + prior.nugget * torch.equal(a, b))
     return blocks.reshape(2 * len(A), -1)
 
@@ -42,11 +46,16 @@ def test_folded_posterior_equals_the_textbook_one_on_every_row(latents):
     mean = prior.mean + (cross @ torch.linalg.solve(gram, (Y - prior.mean).flatten()[seen])).view(-1, 2)
     posterior = model.posterior(new)
     assert_close(posterior.mean, mean)
-    assert_close(posterior.covariance_matrix, textbook(prior, new, new) - cross @ torch.linalg.solve(gram, cross.T))
+    assert_close(
+        posterior.covariance_matrix, textbook(prior, new, new) - cross @ torch.linalg.solve(gram, cross.T)
+    )
 
 
 def test_kernel_gradient():
-    parts = [tensor(np.random.default_rng(0).random(shape)).requires_grad_() for shape in [(2, 3, 3), (2, 1, 1), (2, 1, 1)]]
+    parts = [
+        tensor(np.random.default_rng(0).random(shape)).requires_grad_()
+        for shape in [(2, 3, 3), (2, 1, 1), (2, 1, 1)]
+    ]
     assert torch.autograd.gradcheck(_Mixed.apply, parts)
 
 
@@ -77,14 +86,21 @@ def test_it_learns_the_noise_and_the_outputs_correlation():
     model = LMCModel(X, tensor(noisy(torch.cat([signal, -signal], 1).numpy(), 0.1)(np.arange(60))))
     far = model.posterior(X[:1] + 5).covariance_matrix
     assert far[0, 1] < -0.5 * (far[0, 0] * far[1, 1]).sqrt()
-    assert_close(model.posterior(X[:1], observation_noise=True).variance.sqrt(), tensor([[0.1, 0.1]]), atol=0.04, rtol=0)
+    assert_close(
+        model.posterior(X[:1], observation_noise=True).variance.sqrt(),
+        tensor([[0.1, 0.1]]),
+        atol=0.04,
+        rtol=0,
+    )
 
 
 def test_heavy_tails_widen_new_points_and_not_measured_ones():
     generator = np.random.default_rng(0)
     X, Y = tensor(generator.random((120, 2))), tensor(generator.standard_normal((120, 2)))
     Y[:4, 1] *= 12
-    wide, plain = (LMCModel(X, Y, torch.full_like(Y, 1e-4), num_latents=0, calibrate=c) for c in (True, False))
+    wide, plain = (
+        LMCModel(X, Y, torch.full_like(Y, 1e-4), num_latents=0, calibrate=c) for c in (True, False)
+    )
     points = torch.cat([X[:1], X[:1] + 0.1])
     measured, new = (wide.posterior(points).variance / plain.posterior(points).variance).sqrt()
     assert measured.tolist() == pytest.approx([1, 1])
@@ -93,7 +109,11 @@ def test_heavy_tails_widen_new_points_and_not_measured_ones():
 
 @pytest.mark.parametrize(
     ("change", "message"),
-    [({"train_Y": torch.zeros(3, 2)}, "n × m"), ({"train_Yvar": -torch.ones(32, 2)}, "negative"), ({"refit": False}, "previous")],
+    [
+        ({"train_Y": torch.zeros(3, 2)}, "n × m"),
+        ({"train_Yvar": -torch.ones(32, 2)}, "negative"),
+        ({"refit": False}, "previous"),
+    ],
 )
 def test_bad_arguments(change, message):
     with pytest.raises(ValueError, match=message):

@@ -55,7 +55,9 @@ def test_tradeoff_cone_holds_what_every_accepted_weighting_prefers(seed):
     pairs = [(0, 1), (1, 2), (2, 0), (3, 1)]
     ranges = {(a, b): weights[a] / weights[b] * generator.uniform([0.3, 1.2], [0.8, 3]) for a, b in pairs}
     W, axes = Cone.from_tradeoffs(ranges).W.numpy(), np.eye(4)
-    limits = [row for (a, b), (lo, hi) in ranges.items() for row in (lo * axes[b] - axes[a], axes[a] - hi * axes[b])]
+    limits = [
+        row for (a, b), (lo, hi) in ranges.items() for row in (lo * axes[b] - axes[a], axes[a] - hi * axes[b])
+    ]
     for change in generator.normal(0.3, 1, (20, 4)):
         worst = linprog(change, limits, np.zeros(len(limits)), np.ones((1, 4)), [1]).fun
         assert worst == pytest.approx((W @ change / W.sum(1)).min())

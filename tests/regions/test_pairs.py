@@ -15,7 +15,11 @@ CONES = pytest.mark.parametrize(("size", "extra"), [(2, 0), (3, 2), (4, 0), (5, 
 def regions(shape, generator, count, size):
     factors = generator.normal(0, 0.4, (count, size, size))
     factors[0, :, 1:] = 0  # a flat ellipsoid
-    sizes = {Balls: generator.random(count), Boxes: generator.random((count, size)), Ellipsoids: factors @ factors.mT}
+    sizes = {
+        Balls: generator.random(count),
+        Boxes: generator.random((count, size)),
+        Ellipsoids: factors @ factors.mT,
+    }
     return shape(tensor(generator.standard_normal((count, size))), tensor(sizes[shape]))
 
 
@@ -33,7 +37,9 @@ def test_discarding_agrees_with_proposition_1(shape, size, extra):
 @SHAPES
 @CONES
 @pytest.mark.parametrize("epsilon", [0, 0.3])
-def test_covering_agrees_with_propositions_2_and_5_up_to_the_boundary(shape, size, extra, epsilon, monkeypatch):
+def test_covering_agrees_with_propositions_2_and_5_up_to_the_boundary(
+    shape, size, extra, epsilon, monkeypatch
+):
     generator = np.random.default_rng(size)
     geometry = Geometry(random_cone(generator, size, extra).W)
     x, y = (regions(shape, generator, 4, size) for _ in range(2))

@@ -81,7 +81,10 @@ def test_the_answer_is_the_front_of_the_feasible_arms(constraint):
     run(study, lambda arms: table.iloc[arms])
     feasible = table.query(constraint)
     assert study.result().certified
-    assert study.result().pareto.tolist() == feasible.index[Cone.orthant(2).pareto_mask(feasible, ["a", "b"]).numpy()].tolist()
+    assert (
+        study.result().pareto.tolist()
+        == feasible.index[Cone.orthant(2).pareto_mask(feasible, ["a", "b"]).numpy()].tolist()
+    )
 
 
 def test_an_arm_that_keeps_failing_is_set_aside():
@@ -101,7 +104,11 @@ def test_when_everything_fails_the_study_ends(pool):
 
 
 def test_late_results_in_any_order_and_cancelled_arms():
-    study, evaluate, generator = Study(X, 2, 0.1, noise_std=0.05, seed=0), noisy(Y, 0.05), np.random.default_rng(0)
+    study, evaluate, generator = (
+        Study(X, 2, 0.1, noise_std=0.05, seed=0),
+        noisy(Y, 0.05),
+        np.random.default_rng(0),
+    )
     while not study.done:
         study.ask(8 - len(study.pending))
         waiting = generator.permutation(study.pending)
@@ -112,7 +119,11 @@ def test_late_results_in_any_order_and_cancelled_arms():
 
 
 def test_a_finished_study_goes_on_with_new_arms_or_another_question():
-    study, evaluate, cone = Study(X[:30], 2, 0.3, noise_std=0.05, seed=0), noisy(Y, 0.05), Cone.from_angle(140)
+    study, evaluate, cone = (
+        Study(X[:30], 2, 0.3, noise_std=0.05, seed=0),
+        noisy(Y, 0.05),
+        Cone.from_angle(140),
+    )
     run(study, evaluate)
     assert study.add_arms(X[30:]).tolist() == list(range(30, 50))
     study.revise(epsilon=0.05, delta=0.01)
@@ -129,12 +140,18 @@ def test_epsilon_defaults_to_a_tenth_of_the_interquartile_range():
     study = Study(X, 2, noise_std=0, seed=0)
     design = run(study, Y.__getitem__, 8, until=8)
     run(study, Y.__getitem__)
-    np.testing.assert_allclose(study.result().epsilon, np.ptp(np.quantile(Y[design], [0.25, 0.75], axis=0), axis=0) / 10)
+    np.testing.assert_allclose(
+        study.result().epsilon, np.ptp(np.quantile(Y[design], [0.25, 0.75], axis=0), axis=0) / 10
+    )
 
 
 @pytest.mark.parametrize(
     "settings",
-    [{"algorithm": PaVeBa(), "constraints": ["c <= 1"]}, {"algorithm": PaVeBa(), "targets": X}, {"algorithm": PSIPS(), "costs": 1}],
+    [
+        {"algorithm": PaVeBa(), "constraints": ["c <= 1"]},
+        {"algorithm": PaVeBa(), "targets": X},
+        {"algorithm": PSIPS(), "costs": 1},
+    ],
 )
 def test_an_algorithm_refuses_what_it_lacks(settings):
     with pytest.raises(ValueError, match=r"does not support .* Use Challenger"):

@@ -79,16 +79,24 @@ def test_data_as_people_have_it_gives_the_same_run():
     messy = clean.astype({"a": "float32", "b": "Int8", "c": "category"})[["c", "b", "a"]]
     messy.index = np.random.default_rng(0).permutation(30) + 100
     outcomes = pd.DataFrame({"note": "x", "q": Y[:, 1], "p": Y[:, 0].astype(object)}, index=messy.index)
-    forms = [(clean, Y.__getitem__), (messy, lambda arms: outcomes.iloc[arms]), (clean, lambda arms: torch.tensor(Y[arms]))]
+    forms = [
+        (clean, Y.__getitem__),
+        (messy, lambda arms: outcomes.iloc[arms]),
+        (clean, lambda arms: torch.tensor(Y[arms])),
+    ]
     runs = [run(Study(pool, ["p", "q"], 0.1, noise_std=0.02, seed=0), evaluate) for pool, evaluate in forms]
     assert runs[0] == runs[1] == runs[2]
 
 
 def test_columns_get_a_scale_that_suits_them():
-    pool = pd.DataFrame({"a rate": [1e-4, 1e-3, 1e-2, 1e-1], "b depth": [1, 2, 3, 4], "c kind": list("xyxz"), "d": 1})
+    pool = pd.DataFrame(
+        {"a rate": [1e-4, 1e-3, 1e-2, 1e-1], "b depth": [1, 2, 3, 4], "c kind": list("xyxz"), "d": 1}
+    )
     space = encode(read_table(pool, "pool"), None, torch.device("cpu"))
     assert space.categorical == (2,)
-    np.testing.assert_allclose(space.features.T, [np.arange(4) / 3, np.arange(4) / 3, [0, 1, 0, 2]], atol=1e-6)
+    np.testing.assert_allclose(
+        space.features.T, [np.arange(4) / 3, np.arange(4) / 3, [0, 1, 0, 2]], atol=1e-6
+    )
 
 
 def test_a_result_can_be_read_before_any_data():

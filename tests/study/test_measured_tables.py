@@ -16,7 +16,9 @@ def test_no_reaction_is_proposed_twice(read):
 
 def translation(table, bound):
     epsilon, objectives = {"dev_bleu": 0.5, "dev_gpu_time": 15}, ["dev_bleu", "-dev_gpu_time"]
-    study = Study(table.iloc[:, :6], objectives, epsilon, constraints=[f"dev_gpu_time <= {bound}"], noise_std=0, seed=0)
+    study = Study(
+        table.iloc[:, :6], objectives, epsilon, constraints=[f"dev_gpu_time <= {bound}"], noise_std=0, seed=0
+    )
     run(study, lambda arms: table.iloc[arms], 16)
     return study.result(), epsilon, objectives
 

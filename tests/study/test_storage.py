@@ -18,7 +18,9 @@ POOL = pd.DataFrame({"a": X[:, 0], "b": X[:, 1], "kind": ["x", "y"] * 10})
 FIXTURE = Path(__file__).parents[1] / "fixtures" / "study_v1.npz"
 
 
-@pytest.mark.parametrize("algorithm", [Challenger(), PSIPS(), PSIPS(linear=True), PaVeBa(), PaVeBaIH(), PaVeBaDE()], ids=repr)
+@pytest.mark.parametrize(
+    "algorithm", [Challenger(), PSIPS(), PSIPS(linear=True), PaVeBa(), PaVeBaIH(), PaVeBaDE()], ids=repr
+)
 def test_a_study_reloaded_between_every_two_steps_proposes_the_same(algorithm, tmp_path):
     def reloaded(study):
         study.save(tmp_path / "study")
@@ -27,7 +29,11 @@ def test_a_study_reloaded_between_every_two_steps_proposes_the_same(algorithm, t
 
     def proposals(between):
         cone = Cone.from_tradeoffs({("p", "q"): (0.1, 10)})
-        study, evaluate, asked = Study(POOL, ["p", "q"], cone=cone, algorithm=algorithm, seed=0), noisy(Y, 0.1), []
+        study, evaluate, asked = (
+            Study(POOL, ["p", "q"], cone=cone, algorithm=algorithm, seed=0),
+            noisy(Y, 0.1),
+            [],
+        )
         for step in range(14):
             asked.append((study := between(study)).ask(5).tolist())
             arms = (study := between(study)).pending[:4]
@@ -81,7 +87,12 @@ class Trap:
         (lambda: FIXTURE.read_bytes()[:200] + bytes(8) + FIXTURE.read_bytes()[208:], "damaged"),
         (lambda: packed({"format": "botorch_vecopt.Study", "version": 1, "content": {}}), "damaged"),
         (lambda: packed({"format": "botorch_vecopt.Study", "version": 2}), "version 2, newer"),
-        (lambda: packed({"format": "botorch_vecopt.Study", "version": 1, "content": {"$array": "a"}}, a=[Trap()]), "damaged"),
+        (
+            lambda: packed(
+                {"format": "botorch_vecopt.Study", "version": 1, "content": {"$array": "a"}}, a=[Trap()]
+            ),
+            "damaged",
+        ),
     ],
 )
 def test_a_damaged_newer_or_pickled_file_is_refused(make, message, tmp_path):
