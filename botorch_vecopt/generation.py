@@ -135,7 +135,7 @@ class _Run:
                 f"The model has {model.num_outputs} outputs; the run has {len(self.problem.metrics)}."
             )
         waiting = self._places(pending) if len(pending) else np.empty(0, dtype=int)
-        points = torch.cat([self.X, pending[waiting < 0]])
+        points = torch.cat([self.X, pending[torch.as_tensor(waiting < 0, device=pending.device)]])
         waiting[waiting < 0] = np.arange(size, len(points))
         # The model's rows count the evaluations, unless it hides them or has folded the replicates.
         seen = training_inputs(model, self.X.shape[1])

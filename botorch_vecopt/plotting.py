@@ -55,7 +55,8 @@ def _figure(title: str, **layout: Any) -> go.Figure:
 
 def _verdict(result: Result) -> str:
     word = "certified" if result.certified else "not certified"
-    return f"{len(result.pareto)} returned after {result.num_evaluations} evaluations; confidence {result.confidence:.3f}, {word}"
+    counts = f"{len(result.pareto)} returned after {result.num_evaluations} evaluations"
+    return f"{counts}; confidence {result.confidence:.3f}, {word}"
 
 
 def front(result: Result, x: str | int | None = None, y: str | int | None = None) -> go.Figure:

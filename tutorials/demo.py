@@ -1,4 +1,4 @@
-"""Tunes a random forest on scikit-learn's digits, for accuracy against size, until the answer is certified."""
+"""Tunes a random forest on scikit-learn's digits, for accuracy against size, to a certified stop."""
 
 import itertools
 import logging
@@ -59,9 +59,7 @@ for batch in itertools.count(1):
         client.complete_trial(index, evaluate(parameters, seed=index))
     if batch % 4 == 0:
         result = get_result(client)
-        print(
-            f"{result.num_evaluations:4} trials: confidence {result.confidence:.3f} in {len(result.pareto)} configurations"
-        )
+        print(f"{result.num_evaluations:4} trials: confidence {result.confidence:.3f}")
 
 result = get_result(client)
 table = result.to_frame().iloc[result.pareto].sort_values("kilonodes")

@@ -87,7 +87,7 @@ class Algorithm(ABC):
 
     @property
     def model(self) -> Literal["independent", "linear"] | int:
-        """The belief for arms with features. A number is a Gaussian process's shared kernels; 0 shares none."""
+        """The belief for arms with features. A number counts a Gaussian process's shared kernels."""
         return 0
 
     def refusal(self, *, constraints: bool, costs: bool, targets: bool) -> str | None:

@@ -29,8 +29,8 @@ class Challenger(Algorithm):
         return None
 
     def review(self, state: State, situation: Situation) -> Review:
-        guess, stop = stop_if_confident(situation, state.get("answer"))
-        return Review({"answer": guess.arms}, stop, guess)
+        guess, stop = stop_if_confident(situation, state)
+        return Review(guess.state, stop, guess)
 
     def propose(self, review: Review, situation: Situation, count: int) -> tuple[State, list[Request]]:
         found, field = contrasts(review.notes), review.notes.scenarios.field

@@ -10,12 +10,13 @@ from scipy.special import betaincinv, ndtr, ndtri
 from torch import Tensor
 
 from botorch_vecopt.algorithms.answer import choose
-from botorch_vecopt.algorithms.base import Situation, Stop
+from botorch_vecopt.algorithms.base import Situation, State, Stop
 from botorch_vecopt.algorithms.scenarios import Field, Scenarios
 from botorch_vecopt.order.pareto import blocks
 
 _QUICK_ARMS, _QUICK_DRAWS, _CAREFUL_DRAWS = 160, 96, 512
-_HOPELESS = 0.5
+_MODEST_ARMS = 512
+_HOPELESS = 0.5  # the chance of failure above which an answer is not worth refining
 _NEGLECT = 0.02  # the share of the risk spent on arms that are not drawn
 
 
@@ -43,6 +44,11 @@ class Guess:
     def failure(self) -> float:
         return float(self.refuted.double().mean())
 
+    @property
+    def state(self) -> State:
+        """What the next `best_guess` starts from."""
+        return {"answer": self.arms, "hopeful": self.failure <= _HOPELESS}
+
     def inflated(self, inflation: float) -> "Guess":
         return Guess(self.scenarios.inflated(inflation), self.places)
 
@@ -68,9 +74,11 @@ def allowed_risk(situation: Situation) -> float:
     return goal.delta / divisor
 
 
-def careful_field(situation: Situation, risk: float, answer: np.ndarray | None = None) -> Field:
+def careful_field(
+    situation: Situation, risk: float, answer: np.ndarray | None = None, limit: int | None = None
+) -> Field:
     also = None if answer is None else situation.tensor(answer)
-    return Field(situation, _NEGLECT * risk, situation.belief.capacity, bounded=True, also=also)
+    return Field(situation, _NEGLECT * risk, limit or situation.belief.capacity, bounded=True, also=also)
 
 
 def guess(situation: Situation, field: Field, draws: int, start: np.ndarray | None) -> Guess:
@@ -85,14 +93,14 @@ def _quick_guess(situation: Situation, start: np.ndarray | None) -> Guess:
     return guess(situation, field, _QUICK_DRAWS, start)
 
 
-def best_guess(situation: Situation, start: np.ndarray | None) -> tuple[Guess, bool]:
+def best_guess(situation: Situation, state: State) -> tuple[Guess, bool]:
     """An answer chosen with as much care as its prospects deserve, and whether it might pass a test.
 
     What the model itself doubts is settled before what only its widening does, which helps early answers.
     """
     delta, exact = situation.goal.delta, not situation.goal.tolerance
-    plain = situation.unwidened()
-    current = _quick_guess(plain, start)
+    plain = situation if state.get("hopeful") else situation.unwidened()
+    current = _quick_guess(plain, state.get("answer"))
     if plain is not situation and current.failure <= max(_HOPELESS, 2 * delta):
         current = _quick_guess(situation, current.arms)
     if current.failure > delta + (0.02 if exact else 0.08):
@@ -116,7 +124,7 @@ def _stated(failures: float, draws: int, inflation: float, risk: float, delta: f
 
 
 def draw_budget(field: Field) -> int:
-    return int(np.clip(2**20 // len(field.arms), 2048, 2**16))
+    return int(np.clip(2**20 // len(field.arms), 2048, 2**14))
 
 
 def count_failures(
@@ -141,7 +149,7 @@ def certify(situation: Situation, answer: np.ndarray, margin: bool = True) -> St
     )
     level = max(risk - field.neglect, 40 / budget)
     inflation = float(ndtri(risk - field.neglect) / ndtri(level)) if level < 0.5 else 1.0
-    draws, failures, size = 0, 0, min(max(256, int(2 / level)), budget)
+    draws, failures, size = 0, 0, 256
     while draws < budget:
         failures += count_failures(field, places, size, generator, inflation)
         draws += size
@@ -155,8 +163,8 @@ def certify(situation: Situation, answer: np.ndarray, margin: bool = True) -> St
     return None
 
 
-def stop_if_confident(situation: Situation, start: np.ndarray | None) -> tuple[Guess, Stop | None]:
-    current, promising = best_guess(situation, start)
+def stop_if_confident(situation: Situation, state: State) -> tuple[Guess, Stop | None]:
+    current, promising = best_guess(situation, state)
     return current, certify(situation, current.arms) if promising and situation.may_stop else None
 
 
@@ -173,21 +181,21 @@ def _affordable_draws(field: Field) -> int:
     return int(np.clip(2**18 // len(field.arms), 256, 1024))
 
 
-def _answer_so_far(situation: Situation) -> np.ndarray:
-    """The set most likely to succeed or, if none has a real chance, the model's own estimate of the front."""
-    current, _ = best_guess(situation, None)
-    if current.failure > _HOPELESS:
-        situation = situation.unwidened()
-    field = careful_field(situation, situation.goal.delta)
-    return guess(situation, field, _affordable_draws(field), None).arms
+def _answer_so_far(situation: Situation) -> tuple[np.ndarray, bool]:
+    """The set most likely to succeed, and whether it has a real chance. Else the unwidened law picks it."""
+    current, _ = best_guess(situation, {})
+    if hopeful := current.failure <= _HOPELESS:
+        field = careful_field(situation, situation.goal.delta)
+    else:
+        field = Field(situation.unwidened(), _NEGLECT * situation.goal.delta, _MODEST_ARMS, bounded=False)
+    return guess(situation, field, _affordable_draws(field), None).arms, hopeful
 
 
 def assess(situation: Situation, answer: np.ndarray | None) -> Assessment:
     """Assess ``answer``, or else the best one, on draws that had no part in choosing it."""
     delta, risk = situation.goal.delta, allowed_risk(situation)
-    if answer is None:
-        answer = _answer_so_far(situation)
-    field = careful_field(situation, risk, answer)
+    answer, hopeful = _answer_so_far(situation) if answer is None else (answer, True)
+    field = careful_field(situation, risk, answer, None if hopeful else 2 * _MODEST_ARMS)
     places, count = field.places(situation.tensor(answer)), _affordable_draws(field)
     scenarios = field.draw(count, situation.generator(2))
     doubt = int(scenarios.failures(places).sum()) + field.neglect * count + 0.5 * bool(field.deviation.any())

@@ -92,7 +92,7 @@ def contrasts(guess: Guess) -> Contrasts:
 def _least_likely(
     mean: Tensor, deviation: Tensor, first: Tensor, second: Tensor, lead: Tensor
 ) -> tuple[Tensor, Tensor]:
-    """Of "``first`` leads ``second`` on this facet" and "``first`` meets this constraint": which, and its z."""
+    """The facet to lead on, or the constraint to meet, that is hardest for ``first``; and its z-score."""
     facets = lead.shape[-1]
     shortfall = lead + mean[second, :facets] - mean[first, :facets]
     needed = torch.cat([shortfall, -mean[first, facets:]], dim=1)

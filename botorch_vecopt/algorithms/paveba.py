@@ -63,8 +63,8 @@ class _Elimination(Algorithm):
                 answer = ranked[sets.accepted].cpu().numpy()
                 stop = Stop(answer, "theorem" if self._proven(situation) else "heuristic")
             elif not tested and (decided or state["reopened"]):
-                guess, stop = stop_if_confident(situation, state.get("answer"))
-                state["answer"], tested = guess.arms, True
+                guess, stop = stop_if_confident(situation, state)
+                state, tested = state | guess.state, True
             if stop or not decided:
                 break
             state["reopened"] += 1
@@ -161,7 +161,8 @@ class PaVeBa(_Elimination):
         waiting = Counter(arm for arm, _ in situation.pending)
         short = situation.ranked[situation.counts[situation.ranked] < review.state["needed"]]
         short = short[situation.belief.covariance[situation.tensor(short)].flatten(1).any(1).cpu().numpy()]
-        return review.state, [(arm, None) for arm in short.tolist() if not waiting[arm]][:count]
+        requests: list[Request] = [(arm, None) for arm in short.tolist() if not waiting[arm]]
+        return review.state, requests[:count]
 
 
 @dataclass(frozen=True)

@@ -46,11 +46,9 @@ class PSIPS(Algorithm):
         return situation.evaluations // 100
 
     def review(self, state: State, situation: Situation) -> Review:
-        guess, promising = best_guess(situation, state.get("answer"))
+        guess, promising = best_guess(situation, state)
         passed = promising and situation.may_stop and _all_draws_agree(situation, guess.arms)
-        return Review(
-            state | {"answer": guess.arms}, certify(situation, guess.arms) if passed else None, guess
-        )
+        return Review(state | guess.state, certify(situation, guess.arms) if passed else None, guess)
 
     def propose(self, review: Review, situation: Situation, count: int) -> tuple[State, list[Request]]:
         generator, state = situation.generator(4, situation.asked), review.state
@@ -67,7 +65,7 @@ class PSIPS(Algorithm):
             weights[
                 once & ((situation.counts[arms] > 0) | np.isin(arms, [arm for arm, _ in situation.pending]))
             ] = 0
-            count = min(count, np.count_nonzero(weights))
+            count = min(count, int(np.count_nonzero(weights)))
         picks = (
             generator.choice(arms, count, replace=not once.any(), p=weights / weights.sum())
             if count

@@ -66,7 +66,7 @@ class Points:
         return self._valid(points)
 
     def _valid(self, points: np.ndarray) -> np.ndarray:
-        """Switch off inactive parameters, and keep the distinct points that meet the parameter constraints."""
+        """Switch off inactive parameters, and keep the distinct points that meet the constraints."""
         if self._space.is_hierarchical:
             active = np.zeros(points.shape, dtype=bool)
             stack = [
@@ -108,7 +108,7 @@ class Points:
         return self._valid(np.array(list(itertools.product(*levels))))
 
     def sample(self, count: int, generator: np.random.Generator) -> np.ndarray:
-        """Up to ``count`` quasi-random points. Under tight constraints, a walk from the first few adds more."""
+        """Up to ``count`` quasi-random points. Under tight constraints, a walk from them adds more."""
         sobol, points = qmc.Sobol(self.width, rng=generator), np.empty((0, self.width))
         size = 1 << (count - 1).bit_length()
         while len(points) < count and sobol.num_generated < 2**17:
@@ -200,6 +200,6 @@ def _as_value(parameter: Any, value: Any) -> Any:
     return cast if cast == value else value
 
 
-def key(point: np.ndarray) -> bytes:
-    """A hashable form, equal for equal points."""
-    return np.nan_to_num(point + 0.0, nan=np.inf).tobytes()
+def keys(points: np.ndarray) -> list[bytes]:
+    """Hashable forms, equal for equal points."""
+    return [row.tobytes() for row in np.nan_to_num(points + 0.0, nan=np.inf)]

@@ -76,8 +76,9 @@ def result_of_run(run: Run) -> AxResult:
     rows = [run.points.parameterization(point) for point in run.pool]
     result, arms = result_of(run.engine, pd.DataFrame(rows)), run.arms
     if run.sampled and result.certified:
-        beyond = "a fresh search of the space found nothing likely to improve on it by epsilon"
-        note = f" This covers the final pool of {len(rows)} points; {beyond if run.searches else 'nothing else was searched'}."
+        found = "a fresh search of the space found nothing likely to improve on it by epsilon"
+        beyond = found if run.searches else "nothing else was searched"
+        note = f" This covers the final pool of {len(rows)} points; {beyond}."
         result = replace(result, reason=result.reason + note)
     return AxResult(
         **{field.name: getattr(result, field.name) for field in fields(Result)},

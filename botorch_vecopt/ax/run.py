@@ -9,7 +9,7 @@ from ax.core.data import Data
 from ax.core.experiment import Experiment
 
 from botorch_vecopt.algorithms.driver import Progress
-from botorch_vecopt.ax.points import Points, key
+from botorch_vecopt.ax.points import Points, keys
 from botorch_vecopt.ax.search import improvements
 from botorch_vecopt.ax.settings import Settings
 from botorch_vecopt.ax.trials import read_trials
@@ -51,7 +51,7 @@ class Run:
                 if trials_only
                 else "No point meets the parameter constraints."
             )
-        self.engine = self._engine(state and Memory.from_dict(state["memory"]))
+        self.engine = self._engine(Memory.from_dict(state["memory"]) if state else None)
         if state:
             told = np.isin(self.trials.indices, state["trials"]) & ~self.trials.pending
             before, now = state["values"], self.trials.values[told]
@@ -77,14 +77,14 @@ class Run:
 
     def _place_trials(self, joining: bool) -> None:
         """Find each trial's arm. Those that only inform the model are counted from the end, as −2, −3, ..."""
-        places = {key(point): place for place, point in reversed(list(enumerate(self.pool)))}
+        places = {name: place for place, name in reversed(list(enumerate(keys(self.pool))))}
         joined: list[np.ndarray] = []
         self._outside: list[np.ndarray] = []
         self._places = np.full(len(self.trials.indices), -1)
         for entry, parameters in enumerate(self.trials.parameters):
             if (point := self.points.point(parameters)) is None:
                 continue
-            if (name := key(point)) not in places:
+            if (name := keys(point[None])[0]) not in places:
                 inside = joining and self.points.holds(parameters)
                 places[name] = len(self.pool) + len(joined) if inside else -2 - len(self._outside)
                 (joined if inside else self._outside).append(point)
@@ -135,12 +135,8 @@ class Run:
 
     def _grow(self, answer: np.ndarray | None) -> bool:
         view = self.engine.view(refit=False)
-        known = set(map(key, self.pool))
-        new = [
-            point
-            for point in improvements(self.engine, view, self.points, self.pool, answer)
-            if key(point) not in known
-        ]
+        known, found = set(keys(self.pool)), improvements(self.engine, view, self.points, self.pool, answer)
+        new = [point for point, name in zip(found, keys(found), strict=True) if name not in known]
         if new:
             self.pool = np.vstack([self.pool, *new])
             self.engine = self._engine(replace(self.engine.memory, fit=view.fit, progress=Progress()))

@@ -53,7 +53,7 @@ def improvements(
 
     references = [part[feasible_front(part, facets)] for part in pool_scores]
     if answer is not None:
-        references[0] = pool_scores[0, np.isin(engine.ranked, answer)]
+        references[0] = pool_scores[0][np.isin(engine.ranked, answer)]
     threshold = 0.25 if answer is None and goal.tolerance else 1.0
     picks = [
         _spread(goal, own, reference, threshold) for own, reference in zip(scores, references, strict=True)

@@ -3,6 +3,7 @@
 import base64
 import time
 import weakref
+from functools import lru_cache
 from types import SimpleNamespace
 from typing import Any
 
@@ -39,6 +40,11 @@ def _to_text(kind: str, content: dict[str, Any]) -> str:
 
 def _from_text(kind: str, text: str) -> dict[str, Any]:
     return storage.from_bytes(kind, base64.b64decode(text), "The stored ParetoSetStrategy")
+
+
+@lru_cache(maxsize=1)
+def _settings(text: str) -> Settings:
+    return Settings.from_dict(_from_text(_SETTINGS, text))
 
 
 class ParetoSetNode(GenerationNode):
@@ -119,7 +125,7 @@ class ParetoSetStrategy(GenerationStrategy):
 
     def settings(self) -> Settings:
         """The settings, brought up to date with the experiment's objectives."""
-        stored = Settings.from_dict(_from_text(_SETTINGS, self._curr.settings))
+        stored = _settings(self._curr.settings)
         settings = stored if self._experiment is None else stored.seeing(self._experiment)
         if settings.objectives != stored.objectives:
             self._curr.settings = _to_text(_SETTINGS, settings.to_dict())

@@ -33,7 +33,7 @@ class Belief(ABC):
         """The noise of one more evaluation of each arm, ``arms × T × T``."""
 
     def unwidened(self) -> "Belief":
-        """The model's own law, without the allowance for its errors. It makes better guesses, and no promise."""
+        """The law without the allowance for the model's errors. It guesses better, and promises nothing."""
         return self
 
     def sampler(self, arms: Tensor) -> Sampler:

@@ -34,7 +34,7 @@ class ModelBelief(Belief):
             raise ValueError("The model's posterior holds NaN or infinite values.")
 
     def _grouped(self, arms: Tensor, shared: Tensor) -> tuple[Tensor, Tensor]:
-        """The moments of groups of ``arms``, each followed by the ``shared`` ones. The last group is padded."""
+        """The moments of groups of ``arms``, each followed by the ``shared`` ones. The last is padded."""
         size = max(_GROUP, len(shared))
         groups = torch.cat([arms, arms[-1:].expand(-len(arms) % size)]).view(-1, size)
         return _moments(
@@ -85,9 +85,7 @@ def _moments(model: Any, X: Tensor, noise: bool) -> tuple[Tensor, Tensor]:
     posterior = model.posterior(X, observation_noise=noise)
     law = getattr(posterior, "distribution", None)
     if isinstance(posterior, GaussianMixturePosterior) or not hasattr(law, "covariance_matrix"):
-        raise ValueError(
-            f"The model's posterior must be Gaussian; {type(model).__name__} gives a {type(posterior).__name__}."
-        )
+        raise ValueError(f"The model's posterior must be Gaussian; it is a {type(posterior).__name__}.")
     if posterior.mean.shape[:-1] != X.shape[:-1]:
         raise ValueError("The model must not be a batch of models.")
     return _arranged(posterior.mean, law)

@@ -23,7 +23,7 @@ class Fantasy:
         return self.covariance + self.noise + self._padding(self.open)
 
     def _padding(self, open_entries: Tensor) -> Tensor:
-        """Keeps a covariance invertible. Entries already known exactly get so much that they count for nothing."""
+        """Keeps a covariance invertible. Entries known exactly get so much that they count for nothing."""
         return torch.diag_embed(self._scale * (~open_entries + 1e-9))
 
     def condition(self, place: int, metric: int | None = None, repeats: int = 1) -> tuple[Tensor, Tensor]:

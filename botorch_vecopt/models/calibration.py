@@ -39,7 +39,7 @@ def condition(prior: Prior, X: Tensor, evidence: Evidence) -> Conditioned:
 
 
 def widening(prior: Prior, X: Tensor, evidence: Evidence, resolution: np.ndarray, delta: float) -> np.ndarray:
-    """``2 × T``: by how much to widen each metric's predictions, and the variance at which half of that applies.
+    """``2 × T``: each metric's width, and the variance at which half of it applies (see `stretch`).
 
     The width makes a normal law as wide, far out in its tail, as the law of the next error. That law is
     learned from the errors made when each arm is left out, and averages over their scale and their tails.

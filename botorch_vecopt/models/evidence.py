@@ -41,7 +41,7 @@ class Evidence:
 
     @property
     def correlated(self) -> bool:
-        return np.count_nonzero(self.correlation) > len(self.correlation)
+        return int(np.count_nonzero(self.correlation)) > len(self.correlation)
 
     @property
     def covariance(self) -> np.ndarray:

@@ -43,7 +43,7 @@ def learn(
 ) -> Fit:
     """Fit to a tally whose arms have the features ``X``, starting from the ``last`` fit."""
     evidence = fold(tally, known, resolution)
-    parameters = fit(structure, X, evidence, resolution, last and last.parameters)
+    parameters = fit(structure, X, evidence, resolution, last.parameters if last else None)
     prior = structure.prior(*map(X.new_tensor, (parameters, evidence.centre, evidence.spread)))
     refined = fold(tally, known, resolution, structure.noise_factor(parameters))
     return Fit(

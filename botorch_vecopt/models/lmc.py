@@ -167,15 +167,14 @@ class LMCModel(Model):
     def condition_on_observations(
         self, X: Tensor, Y: Tensor, noise: Tensor | None = None, **kwargs: Any
     ) -> Self:
-        """A copy that has also seen ``Y`` at ``X``, with the same hyperparameters. ``noise`` holds variances."""
+        """A copy that has also seen ``Y`` at ``X``, with ``noise`` as variances. Nothing is refitted."""
         batch = torch.broadcast_shapes(X.shape[:-2], Y.shape[:-2], self.batch_shape)
         new = self._scaled(X), Y.double(), self._noise_of(noise, torch.Size([*batch, X.shape[-2]]))
         trailing = 2, 2, 2 + self._posterior.coupled
         twin = copy.copy(self)
         twin.train_inputs = (_joined(self.train_inputs[0], X.double(), batch, 2),)
-        twin._condition(
-            *(_joined(*pair, batch, rank) for *pair, rank in zip(self._data, new, trailing, strict=True))
-        )  # type: ignore[call-arg]
+        parts = zip(self._data, new, trailing, strict=True)
+        twin._condition(*(_joined(old, added, batch, rank) for old, added, rank in parts))
         return twin
 
     def fantasize(

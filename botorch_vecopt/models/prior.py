@@ -16,7 +16,7 @@ Kernel = Literal["mixed", "rbf"]
 
 
 class _Mixed(torch.autograd.Function):
-    """(1 − share) RBF(r) + share Matérn-5/2(r √rate), from r². Its own gradient is cheaper, and finite at 0."""
+    """(1 − share) RBF(r) + share Matérn-5/2(r √rate), from r². This gradient is cheap, and finite at 0."""
 
     @staticmethod
     def forward(context: Any, squares: Tensor, share: Tensor, rate: Tensor) -> Tensor:

@@ -107,8 +107,8 @@ class Engine:
     def check_room(self, distinct: int) -> None:
         if distinct > self.learner.max_distinct:
             raise ValueError(
-                f"This model takes {self.learner.max_distinct:,} distinct evaluated arms at most; these results "
-                f"make {distinct:,}. To treat the arms as independent, give their number as the pool."
+                f"This model takes {self.learner.max_distinct:,} distinct evaluated arms at most; these "
+                f"results make {distinct:,}. To treat the arms as independent, give their number as the pool."
             )
 
     def cancel(self, arms: np.ndarray) -> None:
@@ -167,7 +167,7 @@ class Engine:
         return self.learner.shortfall(self.ledger.tally, self.counts, self.available)
 
     def view(self, refit: bool, last: Fit | None = None) -> View:
-        """The data now. With ``refit`` the hyperparameters have seen all of it; else they follow the schedule."""
+        """The data now. With ``refit`` the fit has seen all of it; else it follows the schedule."""
         tally, resolution, learner = self.ledger.tally, self.resolution, self.learner
         fit = learner.refit(tally, resolution, last or self.memory.fit, refit)
         evidence = cache(lambda: learner.evidence(tally, resolution, fit))

@@ -77,7 +77,8 @@ class LinearLearner(Learner):
     def explore(
         self, taken: np.ndarray, free: np.ndarray, count: int, generator: np.random.Generator
     ) -> list[int]:
-        rows, picks = self._basis[free], []
+        rows = self._basis[free]
+        picks: list[int] = []
         information = self._basis[taken].T @ self._basis[taken]
         information.diagonal().add_(1e-8)
         for _ in range(min(count, len(free))):

@@ -112,7 +112,7 @@ class Ledger:
 
 
 def _answered(waiting: Counter[Request], arm: int, gaps: np.ndarray) -> list[Request]:
-    """The requests that a row settles: those for its metrics, or else for the whole arm. A failure settles one."""
+    """The requests that a row settles: for its metrics, or else for the whole arm. A failure settles one."""
     singles: list[Request] = [(arm, metric) for metric in range(len(gaps)) if waiting[arm, metric] > 0]
     measured = [request for request in singles if not gaps[request[1]]]
     if waiting[arm, None] > 0 and not (measured and gaps.any()):

@@ -42,7 +42,8 @@ def read_rows(given: Any, count: int, metrics: list[Name], what: str, partial: b
         values = values.reshape(shape)
     if values.shape != shape:
         raise ValueError(
-            f"{what} must have shape {shape}, a row per arm and a column for each of {metrics}; got {values.shape}."
+            f"{what} must have shape {shape}, a row per arm and a column for each of {metrics}; "
+            f"got {values.shape}."
         )
     if (np.abs(values) > _LARGEST).any():
         row, column = np.argwhere(np.abs(values) > _LARGEST)[0]

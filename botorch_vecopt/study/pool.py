@@ -131,7 +131,8 @@ def encode(pool: pd.DataFrame, targets: pd.DataFrame | None, device: torch.devic
         apart = (ranked >= len(pool)) | pd.Series(ranked).duplicated().to_numpy()
         ranked[apart] = len(pool) + np.arange(apart.sum())
         table = table.iloc[np.concatenate([np.arange(len(pool)), len(pool) + np.flatnonzero(apart)])]
-    values, features, categorical = [], [], []
+    values: list[np.ndarray] = []
+    features, categorical = [], []
     for name in sorted(table, key=lambda name: (isinstance(name, str), name)):
         column = table[name]
         if isinstance(column.dtype, pd.CategoricalDtype):

@@ -72,8 +72,8 @@ class Result:
             for name, value in self.achieved_epsilon.items()
         )
         lines = [
-            f"{len(self.pareto)} of {len(self._estimates)} arms returned after {self.num_evaluations} evaluations, "
-            f"with confidence {self.confidence:.3f}.",
+            f"{len(self.pareto)} of {len(self._estimates)} arms returned after "
+            f"{self.num_evaluations} evaluations, with confidence {self.confidence:.3f}.",
             self.reason,
             f"Achieved epsilon: {tolerances}.",
         ]
@@ -110,13 +110,13 @@ def summarise(
     units: np.ndarray,
     ending: str | None = None,
 ) -> Result:
-    """The result over ``arms``, which were evaluated this often. ``ending`` says why a run ended unanswered."""
+    """The result over ``arms``, evaluated this often. ``ending`` says why a run ended unanswered."""
     size, num_metrics = len(problem.signs), len(problem.metrics)
     mean, deviation = np.full((2, len(arms), num_metrics), np.nan)
     chance, returned = np.zeros(arms.max() + 1), np.zeros(len(arms), dtype=bool)
     confidence, tolerance, assessment = 0.0, np.inf, None
     if situation is not None:
-        assessment, belief = assess(situation, stop and stop.answer), situation.belief
+        assessment, belief = assess(situation, stop.answer if stop else None), situation.belief
         confidence, tolerance, scenarios = (
             assessment.confidence,
             assessment.tolerance,

@@ -46,7 +46,8 @@ def from_bytes(kind: str, data: bytes, what: str) -> dict[str, Any]:
     if found != kind:
         raise ValueError(f"{what} holds {found!r}, not {kind!r}.")
     raise ValueError(
-        f"{what} has format version {header['version']}, newer than this release reads ({VERSION}). Upgrade botorch_vecopt."
+        f"{what} has format version {header['version']}, newer than this release reads ({VERSION}). "
+        "Upgrade botorch_vecopt."
     )
 
 

@@ -143,7 +143,7 @@ class Study:
         return np.array([arm for arm, _ in self._engine.ask(whole_number(q, "q", 1))], dtype=int)
 
     def ask_measurements(self, q: int = 1) -> list[tuple[int, Name]]:
-        """Up to ``q`` (position, metric) pairs, by gain per cost. Tell each with NaN for the other metrics."""
+        """Up to ``q`` (position, metric) pairs, by gain per cost. Tell each with NaN for the rest."""
         problem = self._engine.problem
         if problem.costs is None:
             raise ValueError("ask_measurements needs the cost of each metric: pass costs= to the Study.")

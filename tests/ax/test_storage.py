@@ -71,7 +71,8 @@ def test_a_new_process_resumes_from_sql_with_a_weighted_sum(tmp_path):
     for client in (stored, unbroken):
         run(client, lambda point: outcomes(point) | {"size": point["b"] / 4}, rounds=3)
     script = (
-        "import json, sys, botorch_vecopt.ax; from ax.api.client import Client; from ax.api.configs import StorageConfig;"
+        "import json, sys, botorch_vecopt.ax; from ax.api.client import Client;"
+        "from ax.api.configs import StorageConfig;"
         "client = Client.load_from_database('experiment', StorageConfig(url=sys.argv[1]));"
         "print(json.dumps(list(client.get_next_trials(3).values())))"
     )

@@ -64,7 +64,8 @@ def test_a_version_1_file_opens_whole_and_goes_on():
 def test_a_process_killed_during_a_save_leaves_the_old_file(tmp_path):
     path = tmp_path / "study"
     Study(3, 2).save(path)
-    script = "import os, runpy, sys; os.fsync = lambda _: os._exit(9); runpy.run_path(sys.argv[1])['write_atomically'](sys.argv[2], b'new')"
+    script = "import os, runpy, sys; os.fsync = lambda _: os._exit(9);"
+    script += "runpy.run_path(sys.argv[1])['write_atomically'](sys.argv[2], b'new')"
     assert subprocess.run([sys.executable, "-c", script, storage.__file__, os.fspath(path)]).returncode == 9
     assert len(Study.load(path).pool) == 3
 
