@@ -30,9 +30,9 @@ from botorch_vecopt import score
 _FRONTS, _FRONT_POINTS = 5, 8
 
 
-def fitted(X: torch.Tensor, Y: np.ndarray) -> SingleTaskGP:
+def fitted(X: torch.Tensor, Y: np.ndarray, known: bool = True) -> SingleTaskGP:
     outcomes = torch.as_tensor(Y)
-    model = SingleTaskGP(X, outcomes, torch.full_like(outcomes, 0.01))
+    model = SingleTaskGP(X, outcomes, torch.full_like(outcomes, 0.01) if known else None)
     fit_gpytorch_mll(ExactMarginalLogLikelihood(model.likelihood, model))
     return model
 
@@ -63,7 +63,7 @@ def botorch_run(
     arms = np.random.default_rng(seed).choice(len(X), start, replace=False)
     Y, began = evaluate(arms), time.process_time()
     while True:
-        model = fitted(X[arms], Y)
+        model = fitted(X[arms], Y, known=name != "JES")  # BoTorch's JES raises with known noise.
         with torch.no_grad():
             if len(arms) in budgets:
                 answer = is_non_dominated(model.posterior(X).mean, deduplicate=False).nonzero()[:, 0]

@@ -14,8 +14,8 @@ from botorch_vecopt.algorithms.base import Situation, State, Stop
 from botorch_vecopt.algorithms.scenarios import Field, Scenarios
 from botorch_vecopt.order.pareto import blocks
 
-_QUICK_ARMS, _QUICK_DRAWS, _CAREFUL_DRAWS = 160, 96, 512
-_MODEST_ARMS = 512
+_QUICK_ARMS, _QUICK_DRAWS = 160, 96
+_MODEST_ARMS, _MAX_SCORES = 512, 2**15
 _HOPELESS = 0.5  # the chance of failure above which an answer is not worth refining
 _NEGLECT = 0.02  # the share of the risk spent on arms that are not drawn
 
@@ -75,10 +75,11 @@ def allowed_risk(situation: Situation) -> float:
 
 
 def careful_field(
-    situation: Situation, risk: float, answer: np.ndarray | None = None, limit: int | None = None
+    situation: Situation, risk: float, answer: np.ndarray | None = None, modest: bool = False
 ) -> Field:
     also = None if answer is None else situation.tensor(answer)
-    return Field(situation, _NEGLECT * risk, limit or situation.belief.capacity, bounded=True, also=also)
+    limit = 2 * _MODEST_ARMS if modest else max(_MAX_SCORES // len(situation.goal.rows), 2048)
+    return Field(situation, _NEGLECT * risk, limit, bounded=True, also=also)
 
 
 def guess(situation: Situation, field: Field, draws: int, start: np.ndarray | None) -> Guess:
@@ -110,7 +111,7 @@ def best_guess(situation: Situation, state: State) -> tuple[Guess, bool]:
         field = careful_field(situation, delta)
     elif exact:
         return current, True
-    current = guess(situation, field, _CAREFUL_DRAWS * (2 if len(field.arms) < 200 else 1), current.arms)
+    current = guess(situation, field, _affordable_draws(field), current.arms)
     return current, current.failure <= delta + 0.005
 
 
@@ -184,10 +185,9 @@ def _affordable_draws(field: Field) -> int:
 def _answer_so_far(situation: Situation) -> tuple[np.ndarray, bool]:
     """The set most likely to succeed, and whether it has a real chance. Else the unwidened law picks it."""
     current, _ = best_guess(situation, {})
-    if hopeful := current.failure <= _HOPELESS:
-        field = careful_field(situation, situation.goal.delta)
-    else:
-        field = Field(situation.unwidened(), _NEGLECT * situation.goal.delta, _MODEST_ARMS, bounded=False)
+    hopeful = current.failure <= _HOPELESS
+    situation, limit = (situation, 4 * _MODEST_ARMS) if hopeful else (situation.unwidened(), _MODEST_ARMS)
+    field = Field(situation, _NEGLECT * situation.goal.delta, limit, bounded=False)
     return guess(situation, field, _affordable_draws(field), None).arms, hopeful
 
 
@@ -195,7 +195,7 @@ def assess(situation: Situation, answer: np.ndarray | None) -> Assessment:
     """Assess ``answer``, or else the best one, on draws that had no part in choosing it."""
     delta, risk = situation.goal.delta, allowed_risk(situation)
     answer, hopeful = _answer_so_far(situation) if answer is None else (answer, True)
-    field = careful_field(situation, risk, answer, None if hopeful else 2 * _MODEST_ARMS)
+    field = careful_field(situation, risk, answer, modest=not hopeful)
     places, count = field.places(situation.tensor(answer)), _affordable_draws(field)
     scenarios = field.draw(count, situation.generator(2))
     doubt = int(scenarios.failures(places).sum()) + field.neglect * count + 0.5 * bool(field.deviation.any())

@@ -10,6 +10,8 @@ from torch import Tensor
 from botorch_vecopt.models.evidence import Evidence, with_correlation
 from botorch_vecopt.models.prior import cholesky, unstack
 
+_MAX_JOINT, _ANCHORS = 1024, 320
+
 Sampler = Callable[[int, np.random.Generator], Tensor]
 """Gives ``count × M × T`` joint deviations from the mean."""
 
@@ -21,8 +23,6 @@ class Belief(ABC):
     covariance: Tensor  # K × T × T
     #: Whether the prior is flat, so that nothing in it accounts for near-ties.
     flat = False
-    #: How many arms can be drawn jointly at a bearable cost.
-    capacity = 2048
 
     @abstractmethod
     def cross(self, rows: Tensor, columns: Tensor) -> Tensor:
@@ -36,9 +36,32 @@ class Belief(ABC):
         """The law without the allowance for the model's errors. It guesses better, and promises nothing."""
         return self
 
+    def blocks(self, rows: Tensor, columns: Tensor) -> Tensor:
+        """`cross`, in the blocks of `models.prior`."""
+        return self.cross(rows, columns).flatten(2).flatten(0, 1)[None]
+
     def sampler(self, arms: Tensor) -> Sampler:
-        """Joint draws over distinct ``arms``."""
-        return block_sampler(self.cross(arms, arms).flatten(2).flatten(0, 1)[None], self.mean.shape[1])
+        """Joint draws over distinct ``arms``.
+
+        Past a thousand arms, an even sample of them is drawn jointly. Each arm follows that draw, and the
+        rest of its variance is drawn on its own, which errs towards more extreme fronts.
+        """
+        size = self.mean.shape[1]
+        if len(arms) <= _MAX_JOINT:
+            return _block_sampler(root(self.blocks(arms, arms)), size)
+        anchors = arms[:: len(arms) // _ANCHORS + 1]
+        joint = self.blocks(anchors, anchors)
+        factor = cholesky(joint + 1e-9 * torch.diag_embed(joint.diagonal(dim1=1, dim2=2)))
+        parts = (self.blocks(part, anchors).mT for part in arms.split(_MAX_JOINT))
+        loadings = torch.cat(
+            [torch.linalg.solve_triangular(factor, part, upper=False).mT for part in parts], 1
+        )
+        values, vectors = torch.linalg.eigh(self.covariance[arms] - own_products(loadings, size))
+        shared, own = (
+            _block_sampler(loadings, size),
+            arm_sampler(vectors * values.clamp_min(0).sqrt()[:, None]),
+        )
+        return lambda count, generator: shared(count, generator) + own(count, generator)
 
     def implied(self, arms: Tensor, given: Tensor, moves: Tensor) -> Tensor:
         """The ``arms × T × S`` expected deviations, where those of ``given`` are ``S × M × T`` ``moves``."""
@@ -64,10 +87,31 @@ def normals(like: Tensor, generator: np.random.Generator, *shape: int) -> Tensor
     return torch.as_tensor(generator.standard_normal(shape), device=like.device)
 
 
-def block_sampler(blocks: Tensor, num_metrics: int) -> Sampler:
-    """Draws with these covariance blocks. An entry with no variance stays exactly at its mean."""
-    factor = cholesky(blocks) * (blocks.diagonal(dim1=1, dim2=2) > 0)[..., None]
+def root(covariance: Tensor) -> Tensor:
+    """A Cholesky factor that leaves an entry with no variance exactly at its mean."""
+    return cholesky(covariance) * (covariance.diagonal(dim1=1, dim2=2) > 0)[..., None]
 
+
+def own_products(loadings: Tensor, num_metrics: int) -> Tensor:
+    """Of the blocks LLᵀ, each arm's own ``T × T`` part."""
+    if len(loadings) > 1:
+        return torch.diag_embed(loadings.square().sum(-1).T)
+    by_arm = loadings.reshape(-1, num_metrics, loadings.shape[-1])
+    return by_arm @ by_arm.mT
+
+
+def arm_sampler(factors: Tensor) -> Sampler:
+    """Draws of independent arms, from their ``M × T × T`` factors."""
+
+    def draw(count: int, generator: np.random.Generator) -> Tensor:
+        return (normals(factors, generator, len(factors), count, factors.shape[1]) @ factors.mT).transpose(
+            0, 1
+        )
+
+    return draw
+
+
+def _block_sampler(factor: Tensor, num_metrics: int) -> Sampler:
     def draw(count: int, generator: np.random.Generator) -> Tensor:
         deviations = normals(factor, generator, len(factor), count, factor.shape[-1]) @ factor.mT
         return unstack(deviations.transpose(0, 1), num_metrics)

@@ -23,7 +23,6 @@ class ModelBelief(Belief):
         self._model, self._X = model, X
         self._places: Tensor | None = None
         self._size = model.num_outputs
-        self.capacity = max(4096 // self._size, 512)
         parts = [self._grouped(arms, arms[:0]) for arms in torch.arange(len(X), device=X.device).split(4096)]
         self.mean = torch.cat([mean.flatten(0, 1) for mean, _ in parts])[: len(X)]
         own = [

@@ -6,7 +6,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from botorch_vecopt.beliefs.base import EvidenceBelief, Sampler, block_sampler
+from botorch_vecopt.beliefs.base import EvidenceBelief, own_products
 from botorch_vecopt.models.calibration import condition, stretch
 from botorch_vecopt.models.evidence import Evidence
 from botorch_vecopt.models.prior import Prior, expand, stack
@@ -28,8 +28,6 @@ class GaussianProcessBelief(EvidenceBelief):
         self._features, self._prior, self._size = features, prior, len(prior.mean)
         self._posterior = condition(prior, features[self._arms], evidence)
         coupled, T = self._posterior.coupled, self._size
-        if coupled:
-            self.capacity = max(4096 // T, 512)
         seen, exact = torch.zeros(2, len(features), T, dtype=torch.bool, device=features.device)
         seen[self._arms] = torch.as_tensor(evidence.seen, device=features.device)
         exact[self._arms] = seen[self._arms] & (features.new_tensor(evidence.variance) == 0)
@@ -42,8 +40,7 @@ class GaussianProcessBelief(EvidenceBelief):
         for part in blocks(len(arms), 8 * cost if len(self._arms) < 512 else cost):
             V = self._explain(arms[part])
             self.mean[part] = self._posterior.mean(V)
-            by_arm = V.reshape(-1, T, V.shape[-1]) if coupled else V
-            explained[part] = by_arm @ by_arm.mT if coupled else torch.diag_embed(V.square().sum(-1).T)
+            explained[part] = own_products(V, T)
             if cost * len(arms) <= _MAX_KEPT:
                 kept.append(V)
         self._kept = torch.cat(kept, dim=1) if kept else None
@@ -69,7 +66,7 @@ class GaussianProcessBelief(EvidenceBelief):
             return self._kept.view(len(self._features), self._size, -1)[arms].flatten(0, 1)[None]
         return self._kept.index_select(1, arms)
 
-    def _blocks(self, rows: Tensor, columns: Tensor) -> Tensor:
+    def blocks(self, rows: Tensor, columns: Tensor) -> Tensor:
         coupled, same = self._posterior.coupled, rows[:, None] == columns
         result = self._prior.covariance(self._features[rows], self._features[columns], same, coupled)
         explained = self._explain(rows)
@@ -79,7 +76,4 @@ class GaussianProcessBelief(EvidenceBelief):
 
     def cross(self, rows: Tensor, columns: Tensor) -> Tensor:
         parts = blocks(len(rows), len(self._arms) * self._size)
-        return torch.cat([expand(self._blocks(rows[part], columns), self._size) for part in parts])
-
-    def sampler(self, arms: Tensor) -> Sampler:
-        return block_sampler(self._blocks(arms, arms), self._size)
+        return torch.cat([expand(self.blocks(rows[part], columns), self._size) for part in parts])

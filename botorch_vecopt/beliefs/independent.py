@@ -1,12 +1,10 @@
 """Arms that say nothing about each other."""
 
 import numpy as np
-import torch
 from torch import Tensor
 
-from botorch_vecopt.beliefs.base import EvidenceBelief, Sampler, normals
+from botorch_vecopt.beliefs.base import EvidenceBelief, Sampler, arm_sampler, root
 from botorch_vecopt.models.evidence import Evidence
-from botorch_vecopt.models.prior import cholesky
 
 _UNSEEN_SPREADS = 3.0
 
@@ -29,12 +27,4 @@ class IndependentBelief(EvidenceBelief):
         return self.covariance[rows][:, :, None, :] * (rows[:, None] == columns)[:, None, :, None]
 
     def sampler(self, arms: Tensor) -> Sampler:
-        covariance = self.covariance[arms]
-        factor = cholesky(covariance) * (covariance.diagonal(dim1=1, dim2=2) > 0)[..., None]
-
-        def draw(count: int, generator: np.random.Generator) -> Tensor:
-            return torch.bmm(
-                normals(factor, generator, len(arms), count, factor.shape[1]), factor.mT
-            ).transpose(0, 1)
-
-        return draw
+        return arm_sampler(root(self.covariance[arms]))

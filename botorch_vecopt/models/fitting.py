@@ -96,10 +96,11 @@ def fit(
         centre[: len(offsets)] += offsets
     # Replicates outrank the model: it may raise their estimate of the noise, but hardly lower it.
     lower[-T:] = np.where(evidence.freedom * ~evidence.doubtful >= 4, -0.3, lower[-T:])
-    # Without a floor on the nugget, exact ties reward degenerate lengthscales without bound.
-    lower[-2 * T : -T] = (
-        (2 * np.log(_LEAST_NUGGET * resolution / evidence.spread)).round(3).clip(lower[-T - 1], -4)
-    )
+    # With neither noise nor a nugget, exact ties would reward degenerate lengthscales without bound.
+    floor = (
+        (_LEAST_NUGGET * resolution) ** 2 - evidence.single[-1] * ~evidence.doubtful
+    ) / evidence.spread**2
+    lower[-2 * T : -T] = np.log(floor.clip(np.exp(lower[-T - 1]), 0.02)).round(3)
     zeros, ones = X.new_zeros(T), X.new_ones(T)
 
     def objective(point: np.ndarray) -> tuple[float, np.ndarray]:

@@ -9,7 +9,7 @@ from botorch.sampling import SobolQMCNormalSampler
 from torch.testing import assert_close
 
 from botorch_vecopt import LMCModel
-from botorch_vecopt.beliefs import external, gaussian_process
+from botorch_vecopt.beliefs import base, external, gaussian_process
 from botorch_vecopt.beliefs.external import ModelBelief
 from botorch_vecopt.beliefs.fantasy import Fantasy
 from botorch_vecopt.beliefs.gaussian_process import GaussianProcessBelief
@@ -86,6 +86,15 @@ def test_marginals_joint_law_and_draws_agree(name):
     belief = BELIEFS[name]()
     assert_close(belief.cross(ARMS, ARMS).diagonal(dim1=0, dim2=2).permute(2, 0, 1), belief.covariance[ARMS])
     assert_drawn_from(belief.sampler(ARMS)(4000, np.random.default_rng(0)), matrix(belief))
+
+
+@pytest.mark.parametrize("name", ["separate", "coupled", "external"])
+def test_draws_over_many_arms_keep_each_arms_law_and_its_link_to_the_anchors(name, monkeypatch):
+    monkeypatch.setattr(base, "_MAX_JOINT", 8)
+    monkeypatch.setattr(base, "_ANCHORS", 11)
+    belief, arms = BELIEFS[name](), torch.tensor([16, 20, 28, 33])  # Every fourth arm is an anchor.
+    draws = belief.sampler(torch.arange(40))(4000, np.random.default_rng(0))
+    assert_drawn_from(draws[:, arms], matrix(belief, arms))
 
 
 @pytest.mark.parametrize("latents", [0, 1])
