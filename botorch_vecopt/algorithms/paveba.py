@@ -13,6 +13,7 @@ from torch import Tensor
 from botorch_vecopt.algorithms.base import Algorithm, Request, Review, Situation, State, Stop
 from botorch_vecopt.algorithms.batches import largest_traces
 from botorch_vecopt.algorithms.confidence import stop_if_confident
+from botorch_vecopt.algorithms.contrasts import contrasts
 from botorch_vecopt.algorithms.elimination import Sets, eliminate
 from botorch_vecopt.regions.pairs import IntersectedPairs, Pairs
 from botorch_vecopt.regions.shapes import Balls, Boxes, Ellipsoids, Regions
@@ -51,8 +52,8 @@ class _Elimination(Algorithm):
         sets = _sets(state, situation)
         mean = situation.belief.mean[ranked] * goal.scale
         covariance = situation.belief.covariance[ranked] * goal.scale * goal.scale[:, None]
-        slack, lead, tested = self._slack(situation), goal.tolerance * goal.geometry.alpha, False
-        stop = None
+        slack, lead = self._slack(situation), goal.tolerance * goal.geometry.alpha
+        guess = stop = None
         for _ in range(_MAX_REOPENINGS):
             if sets.undecided.any():
                 regions = self._regions(state, situation, mean, covariance, _WIDENING ** state["reopened"])
@@ -62,15 +63,15 @@ class _Elimination(Algorithm):
             if decided and (not self.certify or self._proven(situation)):
                 answer = ranked[sets.accepted].cpu().numpy()
                 stop = Stop(answer, "theorem" if self._proven(situation) else "heuristic")
-            elif not tested and (decided or state["reopened"]):
+            elif guess is None and (decided or state["reopened"]):
                 guess, stop = stop_if_confident(situation, state)
-                state, tested = state | guess.state, True
+                state |= guess.state
             if stop or not decided:
                 break
             state["reopened"] += 1
             sets = Sets.opened(len(ranked), ranked.device)
         state["sets"] = torch.stack([getattr(sets, field.name) for field in fields(Sets)]).cpu().numpy()
-        return Review(state, stop)
+        return Review(state, stop, guess)
 
 
 def _sets(state: State, situation: Situation) -> Sets:
@@ -178,9 +179,11 @@ class _Heuristic(_Elimination):
         return super().lookahead(situation) if self.certify else 0
 
     def _radius(self, state: State, situation: Situation) -> float:
-        """α_t / 64, in standard deviations, as the authors' code has it."""
+        """The authors' α_t / 64 standard deviations. A run that can reopen starts at half."""
         union = math.pi**2 * max(state["round"], 1) ** 2 * len(situation.ranked) / (6 * situation.goal.delta)
-        return (8 * len(situation.goal.scale) * math.log(6) + 4 * math.log(union)) / 64
+        return (8 * len(situation.goal.scale) * math.log(6) + 4 * math.log(union)) / (
+            128 if self.certify else 64
+        )
 
     def _slack(self, situation: Situation) -> Tensor | None:
         goal = situation.goal
@@ -190,9 +193,13 @@ class _Heuristic(_Elimination):
         return goal.geometry.distance.axis if self.certify else goal.geometry.alpha
 
     def propose(self, review: Review, situation: Situation, count: int) -> tuple[State, list[Request]]:
-        return review.state, largest_traces(
-            situation, situation.tensor(_active(review.state, situation)), count
-        )
+        arms = situation.tensor(_active(review.state, situation))
+        if review.notes is not None:  # After a reopening, only the arms behind the remaining doubt matter.
+            found = contrasts(review.notes)
+            order = found.weight.argsort(descending=True, stable=True)
+            main = order[: max(int((found.weight[order].cumsum(0) < 0.8).sum()) + 1, count)]
+            arms = torch.cat([found.first[main], found.second[main]]).unique() if len(main) else arms
+        return review.state, largest_traces(situation, arms, count)
 
 
 @dataclass(frozen=True)
@@ -220,7 +227,12 @@ class PaVeBaDE(_Heuristic):
         num_latents: The number of latent kernels, each with its own full-rank matrix.
     """
 
-    num_latents: int = 1
+    num_latents: int = 2
+
+    @classmethod
+    def paper(cls) -> Self:
+        """One latent kernel, and the paper's stop. The answers are not certified, and miss δ by far."""
+        return cls(certify=False, num_latents=1)
 
     def __post_init__(self) -> None:
         if not isinstance(self.num_latents, int) or self.num_latents < 1:
