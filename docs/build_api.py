@@ -1,0 +1,14 @@
+"""Writes the API reference, from the docstrings, into the folder given. Any warning is an error."""
+
+import sys
+import warnings
+from pathlib import Path
+
+import pdoc
+
+import botorch_vecopt.ax
+
+pdoc.render.configure(docformat="google", show_source=False)
+warnings.filterwarnings("error", module="pdoc")
+package = botorch_vecopt.__name__
+pdoc.pdoc(package, f"{package}.ax", f"{package}.plotting", output_directory=Path(sys.argv[1]))
