@@ -156,6 +156,7 @@ def confidence(study: Study | pd.DataFrame, delta: float | None = None) -> go.Fi
             "side": "right",
             "rangemode": "tozero",
             "showgrid": False,
+            "tickmode": "auto",
         },
         legend={"orientation": "h", "y": -0.2},
     )

@@ -53,7 +53,9 @@ def test_the_api_reference_builds(tmp_path):
     assert "ParetoSetStrategy" in (tmp_path / "botorch_vecopt" / "ax.html").read_text()
 
 
-@pytest.mark.parametrize("page", [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))], ids=lambda page: page.name)
+@pytest.mark.parametrize(
+    "page", [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))], ids=lambda page: page.name
+)
 def test_links_lead_somewhere(page):
     targets = re.findall(r"\]\(([^):#]+)[^):]*\)", page.read_text())
     assert [target for target in targets if not (page.parent / target).exists()] == []
@@ -63,6 +65,12 @@ def test_links_lead_somewhere(page):
 def test_notebooks_run(path, monkeypatch, tmp_path):
     monkeypatch.setenv("SMOKE_TEST", "1")
     notebook = nbformat.read(path, as_version=4)
-    assert all(cell.execution_count for cell in notebook.cells if cell.cell_type == "code"), "run make tutorials"
+    assert all(cell.execution_count for cell in notebook.cells if cell.cell_type == "code"), (
+        "run make tutorials"
+    )
     NotebookClient(notebook, timeout=600).execute(cwd=tmp_path)
-    assert any("application/vnd.plotly.v1+json" in output.get("data", {}) for cell in notebook.cells for output in cell.get("outputs", []))
+    assert any(
+        "application/vnd.plotly.v1+json" in output.get("data", {})
+        for cell in notebook.cells
+        for output in cell.get("outputs", [])
+    )

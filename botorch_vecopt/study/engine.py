@@ -78,6 +78,10 @@ class Engine:
         self.budget = problem.max_evaluations or default
         self._goal = cache(lambda *units: problem.goal(np.array(units), space.values))
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Copies leave the caches behind, since these hold closures over this engine."""
+        return Engine, (self.problem, self.space, self.ledger, self.memory)
+
     def changed(self, problem: Problem, space: Space) -> "Engine":
         """The same data under another problem or in a larger space. The algorithm starts afresh."""
         units = np.where(np.isnan(stated := stated_units(problem)), self.memory.units, stated)

@@ -1,3 +1,4 @@
+import copy
 import io
 import json
 import os
@@ -49,6 +50,14 @@ def test_reading_a_result_changes_no_proposal():
         return run(study, lambda arms: (read and study.result(), evaluate(arms))[1])
 
     assert proposals(True) == proposals(False)
+
+
+def test_a_deep_copy_goes_its_own_way():
+    study = Study(POOL, 2, 0.1, seed=0)
+    run(study, noisy(Y, 0.05), until=12)
+    twin = copy.deepcopy(study)
+    asked = run(twin, noisy(Y, 0.05))
+    assert study.num_evaluations == 12 and run(study, noisy(Y, 0.05)) == asked
 
 
 def test_a_version_1_file_opens_whole_and_goes_on():
