@@ -1,14 +1,18 @@
 """Pareto set identification under preference cones, for BoTorch and Ax."""
 
-from botorch_vecopt.algorithms.challenger import Challenger
-from botorch_vecopt.algorithms.paveba import PaVeBa, PaVeBaDE, PaVeBaIH
-from botorch_vecopt.algorithms.psips import PSIPS
-from botorch_vecopt.generation import ParetoSetSampling
-from botorch_vecopt.models.lmc import LMCModel
-from botorch_vecopt.order.cone import Cone
-from botorch_vecopt.order.scores import Score, score
-from botorch_vecopt.study.result import Result
-from botorch_vecopt.study.study import Study
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from botorch_vecopt.algorithms.challenger import Challenger
+    from botorch_vecopt.algorithms.paveba import PaVeBa, PaVeBaDE, PaVeBaIH
+    from botorch_vecopt.algorithms.psips import PSIPS
+    from botorch_vecopt.generation import ParetoSetSampling
+    from botorch_vecopt.models.lmc import LMCModel
+    from botorch_vecopt.order.cone import Cone
+    from botorch_vecopt.order.scores import Score, score
+    from botorch_vecopt.study.result import Result
+    from botorch_vecopt.study.study import Study
 
 __all__ = [
     "PSIPS",
@@ -24,3 +28,27 @@ __all__ = [
     "Study",
     "score",
 ]
+
+# Names load on first use, as BoTorch's do: a cone alone needs neither the models nor GPyTorch.
+_MODULES = {
+    "algorithms.challenger": ["Challenger"],
+    "algorithms.paveba": ["PaVeBa", "PaVeBaDE", "PaVeBaIH"],
+    "algorithms.psips": ["PSIPS"],
+    "generation": ["ParetoSetSampling"],
+    "models.lmc": ["LMCModel"],
+    "order.cone": ["Cone"],
+    "order.scores": ["Score", "score"],
+    "study.result": ["Result"],
+    "study.study": ["Study"],
+}
+
+
+def __getattr__(name: str) -> Any:
+    for module, names in _MODULES.items():
+        if name in names:
+            return getattr(import_module(f"{__name__}.{module}"), name)
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return [*globals(), *__all__]

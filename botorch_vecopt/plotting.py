@@ -226,7 +226,7 @@ def widening(result: Result, steps: int = 40) -> go.Figure:
     marker = {"color": colours, "symbol": "square", "size": 6}
     figure.add_scatter(
         x=shares[steps_of],
-        y=values[arms[rows], 0],
+        y=values[arms[rows], 0].numpy(),
         mode="markers",
         marker=marker,
         hovertext=hover,

@@ -26,12 +26,12 @@ def examples(page):
 
 def test_importing_loads_nothing_heavy_and_changes_no_setting():
     script = """
-import sys, warnings, botorch, numpy, torch
+import sys, warnings, botorch, numpy, scipy.sparse, scipy.special, torch
 def settings():
     seeds = torch.get_rng_state().tolist(), numpy.random.get_state()[1].tolist()
     return torch.get_default_dtype(), torch.get_num_threads(), list(warnings.filters), numpy.geterr(), seeds
 before = settings()
-import botorch_vecopt
+from botorch_vecopt import *
 print(settings() == before, {"ax", "cvxpy", "plotly"} & set(sys.modules))
 """
     assert python("-c", script) == "True set()\n"

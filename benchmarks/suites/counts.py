@@ -46,22 +46,24 @@ REPORTS = [
     ),
     Report(
         "theorem",
-        ["Table", "Certified, and Definition 1 met", "Evaluations"],
+        ["Table", "ε", "Certified, and Definition 1 met", "Evaluations"],
         [
             (
-                ["DB"],
+                ["DB", epsilon],
                 [
                     Cell(
                         table_run,
-                        60,
+                        runs,
                         table="DB",
                         algorithm="PaVeBa",
+                        epsilon=epsilon,
                         guarantee="contain",
                         least=256,
-                        limit=None,
+                        limit=10**6,
                     )
                 ],
             )
+            for epsilon, runs in [(0.1, 6), (0.4, 60)]
         ],
         lambda runs: [share(runs["certified"] & runs["contain"]), mean(runs["evaluations"])],
     ),

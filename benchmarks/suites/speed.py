@@ -10,10 +10,8 @@ from benchmarks.runs import table_run
 from benchmarks.suites.bandits import bandit_run
 
 
-def import_run(seed):
-    script = (
-        "import botorch, time; t = time.process_time(); import botorch_vecopt; print(time.process_time() - t)"
-    )
+def import_run(seed, statement):
+    script = f"import botorch, time; t = time.process_time(); {statement}; print(time.process_time() - t)"
     return {
         "seconds": float(
             subprocess.run([sys.executable, "-c", script], capture_output=True, check=True).stdout
@@ -110,8 +108,11 @@ REPORTS = [
     ),
     Report(
         "import",
-        ["Step", "ms"],
-        [(["`import botorch_vecopt` after `import botorch`"], [Cell(import_run, 3)])],
+        ["After `import botorch`", "ms"],
+        [
+            ([f"`{statement}`"], [Cell(import_run, 3, statement=statement)])
+            for statement in ("import botorch_vecopt", "from botorch_vecopt import Study")
+        ],
         _milliseconds,
     ),
 ]
