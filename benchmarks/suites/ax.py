@@ -80,7 +80,13 @@ def _rows(strategy, trials):
             [problem],
             [
                 Cell(ax_run, 10, problem=problem, strategy=strategy, trials=trials),
-                Cell(ax_run, 2, problem=problem, strategy="default", trials=60),
+                Cell(
+                    ax_run,
+                    2 if problem == "VehicleSafety" else 3,
+                    problem=problem,
+                    strategy="default",
+                    trials=60,
+                ),
             ],
         )
         for problem in PROBLEMS

@@ -34,7 +34,7 @@ REPORTS = [
         "peers that stop",
         ["Table", "Method", "Finished in time", "Evaluations", "ε-F1"],
         [
-            ([table, name], [Cell(vopy_run, 2, table=table, name=name)])
+            ([table, name], [Cell(vopy_run, 1, table=table, name=name)])
             for table in ("DB", "SNW")
             for name in ("ε-PAL", "VOGP")
         ],

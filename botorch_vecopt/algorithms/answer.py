@@ -30,6 +30,8 @@ def choose(scenarios: Scenarios, start: Tensor | None = None) -> Tensor:
     if not len(candidates):
         return candidates
     chosen = estimate[candidates] if start is None else torch.isin(candidates, start)
+    if goal.full:
+        chance = chance.maximum(0.51 * estimate)
     price = _PRICE * min(goal.delta, 0.05) * (1 - 2 * chance[candidates])
 
     if len(scenarios) * len(candidates) ** 2 > 32 * _MAX_LINKS:  # On a crowded front, fewer draws must do.

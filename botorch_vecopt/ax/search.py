@@ -15,6 +15,7 @@ from botorch_vecopt.study.engine import Engine, View
 from botorch_vecopt.study.learner import ProcessLearner
 
 _SAMPLES, _ROUNDS, _MAX_ADDED = 512, 4, 32
+_GAINS = 0.08, 0.25  # in units of ε: what a point must add in the mean, or optimistically, to join the pool
 
 
 def improvements(
@@ -53,11 +54,9 @@ def improvements(
 
     references = [part[feasible_front(part, facets)] for part in pool_scores]
     if answer is not None:
-        references[0] = pool_scores[0][np.isin(engine.ranked, answer)]
-    threshold = 0.25 if answer is None and goal.tolerance else 1.0
-    picks = [
-        _spread(goal, own, reference, threshold) for own, reference in zip(scores, references, strict=True)
-    ]
+        references[0] = pool_scores[0, torch.as_tensor(np.isin(engine.ranked, answer))]
+    thresholds = _GAINS if answer is None and goal.tolerance else (1.0, 1.0)
+    picks = [_spread(goal, *parts) for parts in zip(scores, references, thresholds, strict=True)]
     return found[sorted({*picks[0], *picks[1]})]
 
 

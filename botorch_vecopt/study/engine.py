@@ -76,7 +76,9 @@ class Engine:
         self.memory = memory or Memory(stated_units(problem))
         default = max(10_000, 100 * space.size) if space.has_features else 1_000_000
         self.budget = problem.max_evaluations or default
-        self._goal = cache(lambda *units: problem.goal(np.array(units), space.values))
+        self._goal = cache(
+            lambda *units: replace(problem.goal(np.array(units), space.values), full=space.sampled)
+        )
 
     def __reduce__(self) -> tuple[Any, ...]:
         """Copies leave the caches behind, since these hold closures over this engine."""

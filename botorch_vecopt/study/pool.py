@@ -25,6 +25,7 @@ class Space:
     features: Tensor  # the same, on a log scale where that suits a column
     categorical: tuple[int, ...]
     has_features: bool
+    sampled: bool = False  # the arms stand for a continuum, where no one of them is likely to be optimal
 
     def like(self, other: "Space") -> bool:
         """Whether hyperparameters for one space have a meaning in the other."""
