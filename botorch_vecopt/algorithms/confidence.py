@@ -143,11 +143,8 @@ def certify(situation: Situation, answer: np.ndarray, margin: bool = True) -> St
     """
     risk, delta = allowed_risk(situation), situation.goal.delta
     field = careful_field(situation, risk, answer)
-    places, generator, budget = (
-        field.places(situation.tensor(answer)),
-        situation.generator(1),
-        draw_budget(field),
-    )
+    places = field.places(situation.tensor(answer))
+    generator, budget = situation.generator(1), draw_budget(field)
     level = max(risk - field.neglect, 40 / budget)
     inflation = float(ndtri(risk - field.neglect) / ndtri(level)) if level < 0.5 else 1.0
     draws, failures, size = 0, 0, 256

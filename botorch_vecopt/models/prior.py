@@ -61,6 +61,12 @@ class Prior:
         """The ``Q × T × T`` matrices B."""
         return torch.diag_embed(torch.diag_embed(self.coregion)) if self.separate else self.coregion
 
+    @property
+    def finest_scales(self) -> Tensor:
+        """Per feature: the lengthscale of an RBF kernel as curved as the most curved latent kernel."""
+        share, rate = self.roughness
+        return (self.lengthscales / (1 - share + share * rate * 5 / 3).sqrt()[:, None]).amin(0)
+
     def correlations(self, X1: Tensor, X2: Tensor) -> Tensor:
         """The latent kernels, ``... × Q × n × m``."""
         weights = self.lengthscales.reciprocal()[:, None, :]

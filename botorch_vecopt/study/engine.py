@@ -215,7 +215,12 @@ class Engine:
                 self.learner.breadth(view.evidence(), self.resolution) - view.evidence().seen.sum(0).min()
             )
             unexplored = max(min(int(wanted), int((self.counts[self.available] == 0).sum())), 0)
+            unexplored = max(unexplored, len(self._holes(view.fit, self.counts > 0)))
         return _Look(view, review, unexplored, unrepeated)
+
+    def _holes(self, fit: Fit | None, taken: np.ndarray) -> list[int]:
+        taken = taken | np.isin(np.arange(len(taken)), self.ledger.tally.arms)
+        return self.learner.holes(fit, np.flatnonzero(taken), np.flatnonzero(self.available & ~taken))
 
     @property
     def stop(self) -> Stop | None:
@@ -287,7 +292,7 @@ class Engine:
         situation, review = look.view.situation, look.review
         memory = replace(memory, fit=look.view.fit)
         repeating = int((self.counts[waiting] > 0).sum())
-        arms = self._explore(look.unexplored - (len(waiting) - repeating), waiting)
+        arms = self._explore(look.unexplored - (len(waiting) - repeating), waiting, look.view.fit)
         arms += self._repeat(look.view, look.unrepeated - repeating, waiting)
         if review.stop:
             if not (
@@ -309,15 +314,16 @@ class Engine:
             memory, progress=replace(progress, plan=(*owed, *progress.plan), due=progress.due + len(owed))
         )
 
-    def _explore(self, count: int, waiting: np.ndarray) -> list[int]:
+    def _explore(self, count: int, waiting: np.ndarray, fit: Fit | None = None) -> list[int]:
         if count <= 0:
             return []
         taken = self.counts > 0
         taken[waiting] = True
+        holes = self._holes(fit, taken)[:count]
+        taken[holes] = True
         generator = np.random.default_rng([self.problem.seed, self.ledger.count, self.memory.asked])
-        return self.learner.explore(
-            np.flatnonzero(taken), np.flatnonzero(self.available & ~taken), count, generator
-        )
+        free = np.flatnonzero(self.available & ~taken)
+        return holes + self.learner.explore(np.flatnonzero(taken), free, count - len(holes), generator)
 
     def _repeat(self, view: View, count: int, waiting: np.ndarray) -> list[int]:
         """Repeats go to the best arms, where they help the answer too."""

@@ -4,6 +4,7 @@ from functools import cached_property
 
 import numpy as np
 import torch
+from scipy.spatial import KDTree
 
 from botorch_vecopt.beliefs.base import Belief
 from botorch_vecopt.beliefs.gaussian_process import GaussianProcessBelief
@@ -20,6 +21,9 @@ MAX_DISTINCT, _MAX_COUPLED_ENTRIES = 5000, 12_000
 # Distinct arms behind any certificate. The second is for a metric that has not varied yet: by then, a region
 # that holds a fiftieth of the pool has been seen 19 times in 20.
 BREADTH, _BREADTH_IF_FLAT = 30, 150
+# A narrow peak can hide between those arms. With one or two numeric features it is affordable to leave no arm
+# farther from an evaluated one than a quarter of the scale on which the metrics vary, within these bounds.
+_HOLES = 0.04, 0.15
 
 
 class Learner:
@@ -47,6 +51,10 @@ class Learner:
     def breadth(self, evidence: Evidence, resolution: np.ndarray) -> int:
         """How many distinct arms a certificate needs."""
         return 0
+
+    def holes(self, fit: Fit | None, taken: np.ndarray, free: np.ndarray) -> list[int]:
+        """Those of the arms ``free`` that a certificate needs, to fill the space between those ``taken``."""
+        return []
 
     def explore(
         self, taken: np.ndarray, free: np.ndarray, count: int, generator: np.random.Generator
@@ -134,6 +142,17 @@ class ProcessLearner(Learner):
     def breadth(self, evidence: Evidence, resolution: np.ndarray) -> int:
         scatter = np.nanvar(evidence.values, axis=0) - 2 * evidence.variance.mean(0)
         return _BREADTH_IF_FLAT if (scatter < (resolution / 2) ** 2).any() else BREADTH
+
+    def holes(self, fit: Fit | None, taken: np.ndarray, free: np.ndarray) -> list[int]:
+        if fit is None or self.structure.num_features > 2 or self.space.categorical or not len(free):
+            return []
+        radii = (fit.prior(self.structure, self.space.features).finest_scales / 4).clamp(*_HOLES)
+        points, picks = (self.space.features / radii).cpu().numpy(), []
+        nearest = KDTree(points[taken]).query(points[free])[0]
+        while nearest.max() > 1:
+            picks.append(int(free[nearest.argmax()]))
+            nearest = np.minimum(nearest, np.linalg.norm(points[free] - points[picks[-1]], axis=1))
+        return picks
 
     def explore(
         self, taken: np.ndarray, free: np.ndarray, count: int, generator: np.random.Generator

@@ -73,6 +73,16 @@ def test_certificates_and_early_tolerances_hold_on_a_rough_table():
     assert min(early, final) >= 9
 
 
+def test_a_narrow_peak_in_the_plane_is_found_before_the_stop():
+    X = np.random.default_rng(0).random((300, 2))
+    peak = np.exp(-np.square(X - [0.75, 0.2]).sum(1) / (2 * 0.05**2))
+    Y = np.stack([X[:, 1] + 3 * peak, X[:, 1] - X[:, 0]], axis=1)
+    for seed in range(3):
+        study = Study(X, 2, 0.1, noise_std=0, seed=seed)
+        run(study, Y.__getitem__)
+        assert score(Y, study.result().pareto, 0.1).cover
+
+
 def test_features_that_predict_nothing_do_not_mislead():
     X, Y = arc(60)
     study = Study(np.random.default_rng(1).permutation(X), 2, 0.1, noise_std=0, seed=0)
