@@ -54,8 +54,9 @@ class Guess:
 
 
 def allowed_risk(situation: Situation) -> float:
-    """The posterior chance of failure at which a run may stop: δ, or less where near-ties matter.
+    """The posterior chance of failure at which a run may stop: δ without noise, and else half of it or less.
 
+    The posterior is right on average over tables. One with an arm just beyond ε errs more often.
     Where ε is far below the noise, or the prior is flat, a run that watches a near-tie gets a fresh chance
     to be fooled each time that its data grow by a factor of e. The divisor pays for those chances.
     """
@@ -71,7 +72,7 @@ def allowed_risk(situation: Situation) -> float:
     horizon = 2 * math.log(max(float(coarseness.max()) / 2, 1))
     elapsed = min(2 * math.log(max(float(replicates.max()), 1)), horizon)
     divisor = 1 + 10 * min(horizon, 5.5) * max(1, elapsed / 5.5) ** 2.5
-    return goal.delta / divisor
+    return goal.delta / max(divisor, 2)
 
 
 def careful_field(

@@ -68,6 +68,7 @@ def contrasts(guess: Guess) -> Contrasts:
     if len(keepers):
         excess = scenarios.values[draws, optima, None, :facets] - scenarios.values[:, keepers, :facets][draws]
         widths = torch.hypot(deviation[optima, None, :facets], deviation[keepers, :facets])
+        # Overstating the reach a little saves evaluations on crowded fronts.
         excess, escapes = ((excess - 1.3 * reach) / widths).max(-1)
         closest = excess.masked_fill_(optima[:, None] == keepers, torch.inf).argmin(1, keepdim=True)
         nearest, escape = keepers[closest[:, 0]], escapes.gather(1, closest)[:, 0]

@@ -3,7 +3,7 @@
 import math
 from abc import abstractmethod
 from collections import Counter
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from typing import Literal, Self
 
 import numpy as np
@@ -64,7 +64,7 @@ class _Elimination(Algorithm):
                 answer = ranked[sets.accepted].cpu().numpy()
                 stop = Stop(answer, "theorem" if self._proven(situation) else "heuristic")
             elif guess is None and (decided or state["reopened"]):
-                guess, stop = stop_if_confident(situation, state)
+                guess, stop = stop_if_confident(_with_margin(situation), state)
                 state |= guess.state
             if stop or not decided:
                 break
@@ -72,6 +72,12 @@ class _Elimination(Algorithm):
             sets = Sets.opened(len(ranked), ranked.device)
         state["sets"] = torch.stack([getattr(sets, field.name) for field in fields(Sets)]).cpu().numpy()
         return Review(state, stop, guess)
+
+
+def _with_margin(situation: Situation) -> Situation:
+    """These runs lean harder on the model than Challenger's, so they take two thirds of its risk."""
+    goal = replace(situation.goal, delta=situation.goal.delta * 2 / 3)
+    return replace(situation, goal=goal, make_belief=lambda: situation.belief)
 
 
 def _sets(state: State, situation: Situation) -> Sets:

@@ -57,10 +57,8 @@ class Belief(ABC):
             [torch.linalg.solve_triangular(factor, part, upper=False).mT for part in parts], 1
         )
         values, vectors = torch.linalg.eigh(self.covariance[arms] - own_products(loadings, size))
-        shared, own = (
-            _block_sampler(loadings, size),
-            arm_sampler(vectors * values.clamp_min(0).sqrt()[:, None]),
-        )
+        shared = _block_sampler(loadings, size)
+        own = arm_sampler(vectors * values.clamp_min(0).sqrt()[:, None])
         return lambda count, generator: shared(count, generator) + own(count, generator)
 
     def implied(self, arms: Tensor, given: Tensor, moves: Tensor) -> Tensor:

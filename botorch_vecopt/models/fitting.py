@@ -84,10 +84,8 @@ def fit(
     # Rounding makes the search take the very same path whatever the metrics' units and offsets.
     Y = X.new_tensor(((evidence.values[rows] - evidence.centre) / evidence.spread).round(6))
     noise = X.new_tensor((evidence.variance[rows] / evidence.spread**2).astype(np.float32))
-    learned, freedom = (
-        X.new_tensor(evidence.learned[rows]),
-        X.new_tensor(evidence.freedom * ~evidence.doubtful),
-    )
+    learned = X.new_tensor(evidence.learned[rows])
+    freedom = X.new_tensor(evidence.freedom * ~evidence.doubtful)
     X = X[torch.as_tensor(rows, device=X.device)]
     same = torch.eye(len(X), dtype=X.dtype, device=X.device)
     centre, width, lower, upper = structure.hyperprior()

@@ -149,10 +149,8 @@ class LMCModel(Model):
             noise = noise if fitted.coupled else torch.diag_embed(noise)
             covariance = covariance + torch.diag_embed(noise.movedim(-3, -1), dim1=-4, dim2=-2)
         if output_indices is not None:
-            mean, covariance = (
-                mean[..., output_indices],
-                covariance[..., output_indices][..., output_indices, :, :],
-            )
+            mean = mean[..., output_indices]
+            covariance = covariance[..., output_indices][..., output_indices, :, :]
         matrix = covariance.flatten(-2).flatten(-3, -2)
         lazy = to_linear_operator(((matrix + matrix.mT) / 2).to(X.dtype))
         mean = mean.to(X.dtype)

@@ -33,10 +33,8 @@ class _Mixed(torch.autograd.Function):
     def backward(context: Any, gradient: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         squares, share, rate, smooth, linear, excess = context.saved_tensors
         rough = (gradient * linear).mul_(-5 / 6 * share)
-        by_rate, by_share = (
-            (rough * squares).sum_to_size(rate.shape),
-            (gradient * excess).sum_to_size(share.shape),
-        )
+        by_rate = (rough * squares).sum_to_size(rate.shape)
+        by_share = (gradient * excess).sum_to_size(share.shape)
         return rough.mul_(rate).addcmul_(gradient * smooth, (share - 1) / 2), by_share, by_rate
 
 

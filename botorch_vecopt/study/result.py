@@ -117,11 +117,8 @@ def summarise(
     confidence, tolerance, assessment = 0.0, np.inf, None
     if situation is not None:
         assessment, belief = assess(situation, stop.answer if stop else None), situation.belief
-        confidence, tolerance, scenarios = (
-            assessment.confidence,
-            assessment.tolerance,
-            assessment.guess.scenarios,
-        )
+        confidence, tolerance = assessment.confidence, assessment.tolerance
+        scenarios = assessment.guess.scenarios
         returned = np.isin(arms, assessment.guess.arms)
         chance[scenarios.field.arms.cpu().numpy()] = scenarios.optimal.double().mean(0).cpu().numpy()
         mean = belief.mean.cpu().numpy()[arms]
