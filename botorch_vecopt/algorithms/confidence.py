@@ -220,8 +220,9 @@ def _needed_tolerance(scenarios: Scenarios, answer: Tensor) -> Tensor:
         lower, upper = relative.amax(0), (excess / geometry.distance.axis[:, None, None, None]).amax(0)
         best = upper.amin(2)
         floor = torch.maximum(lower.amin(2).amax(1), relative.amin(0).amax((1, 2)))
-        open_pairs = (lower < best[..., None]) & (best > floor[:, None])[..., None]
-        upper[open_pairs] = geometry.distance(excess[:, open_pairs].T)
+        if geometry.distance.batched:  # With many facets the bound stands, which errs on the safe side.
+            open_pairs = (lower < best[..., None]) & (best > floor[:, None])[..., None]
+            upper[open_pairs] = geometry.distance(excess[:, open_pairs].T)
         needed.append(upper.amin(2).amax(1).maximum(floor))
     result = torch.cat(needed)
     if goal.constrained:

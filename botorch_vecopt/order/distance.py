@@ -52,6 +52,11 @@ class LeastDistance:
         #: The facet values of the unit vector that lies deepest in the cone.
         self.axis = W @ W.new_tensor(inward / np.linalg.norm(inward))
 
+    @property
+    def batched(self) -> bool:
+        """Whether distances are solved together, and not one by one."""
+        return self._orthogonal or self._inverses is not None
+
     def __call__(self, d: Tensor) -> Tensor:
         """The distances, ``... × N`` to ``...``."""
         if self._orthogonal:
