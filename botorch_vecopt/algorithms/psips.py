@@ -21,7 +21,7 @@ from botorch_vecopt.algorithms.contrasts import refuting
 from botorch_vecopt.algorithms.scenarios import Field
 from botorch_vecopt.beliefs.fantasy import Fantasy
 
-_DRAWS, _MAX_CANDIDATES = 128, 2048
+_MAX_CANDIDATES = 2048
 _INFLATION = math.sqrt(2)  # 1 / √η, with the authors' η = ½
 
 

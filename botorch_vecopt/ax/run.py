@@ -99,7 +99,15 @@ class Run:
     def _engine(self, memory: Memory | None) -> Engine:
         features = torch.as_tensor(self.points.features(np.vstack([self.pool, *self._outside])))
         size, arms, trials = len(self.pool), self.arms, self.trials
-        space = Space(size, np.arange(size), features, features, self.points.categorical, True, self.sampled)
+        space = Space(
+            size,
+            np.arange(size),
+            features,
+            features,
+            self.points.categorical,
+            has_features=True,
+            sampled=self.sampled,
+        )
         ledger, ended = Ledger(len(self.problem.metrics)), (arms >= 0) & ~trials.pending
         ledger.pending = [(arm, None) for arm in arms[ended].tolist()]
         ledger.record(arms[ended], trials.values[ended], trials.errors[ended])

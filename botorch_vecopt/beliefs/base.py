@@ -9,6 +9,7 @@ from torch import Tensor
 
 from botorch_vecopt.models.evidence import Evidence, with_correlation
 from botorch_vecopt.models.prior import cholesky, unstack
+from botorch_vecopt.regions.shapes import principal_axes
 
 _MAX_JOINT, _ANCHORS = 1024, 320
 
@@ -56,9 +57,8 @@ class Belief(ABC):
         loadings = torch.cat(
             [torch.linalg.solve_triangular(factor, part, upper=False).mT for part in parts], 1
         )
-        values, vectors = torch.linalg.eigh(self.covariance[arms] - own_products(loadings, size))
         shared = _block_sampler(loadings, size)
-        own = arm_sampler(vectors * values.clamp_min(0).sqrt()[:, None])
+        own = arm_sampler(principal_axes(self.covariance[arms] - own_products(loadings, size)))
         return lambda count, generator: shared(count, generator) + own(count, generator)
 
     def implied(self, arms: Tensor, given: Tensor, moves: Tensor) -> Tensor:

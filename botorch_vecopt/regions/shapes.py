@@ -67,5 +67,10 @@ class Ellipsoids(Regions):
         return ((self.size @ W.T) * W.T).sum(1).clamp_min(0).sqrt()
 
     def pieces(self) -> Tensor:
-        values, vectors = torch.linalg.eigh(self.size)
-        return (vectors * values.clamp_min(0).sqrt()[:, None])[:, None]
+        return principal_axes(self.size)[:, None]
+
+
+def principal_axes(matrices: Tensor) -> Tensor:
+    """Factors F with FFᵀ equal to ``K × D × D`` matrices, whose negative eigenvalues count as zero."""
+    values, vectors = torch.linalg.eigh(matrices)
+    return vectors * values.clamp_min(0).sqrt()[:, None]
