@@ -33,7 +33,7 @@ FUNCTIONS = {
     "Penicillin": {},
     "GMM": {},
 }
-MADE = ["steps", "plateau", "heavy_tails", "lognormal", "shuffled"]
+MADE = ["steps", "plateau", "heavy_tails", "lognormal", "shuffled", "grainy"]
 CONES = {
     "acute": [[1, -2, 4], [4, 1, -2], [-2, 4, 1]],
     "obtuse": [[1, 0.4, 1.6], [1.6, 1, 0.4], [0.4, 1.6, 1]],
@@ -109,6 +109,8 @@ def made(name: str, seed: int, size: int = 256, objectives: int = 2) -> Table:
         values[:, 0] = np.maximum(values[:, 0], np.quantile(values[:, 0], 0.75))
     elif name == "heavy_tails":
         values += 0.2 * generator.standard_t(3, values.shape)
+    elif name == "grainy":  # Effects of each arm's own, too small to stand out from the noise.
+        values += 0.05 * generator.standard_normal(values.shape)
     elif name == "lognormal":
         values = np.exp(values)
     elif name == "shuffled":

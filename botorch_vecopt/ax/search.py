@@ -39,7 +39,7 @@ def improvements(
             evidence, torch.cat([seen, seen.new_tensor(points.features(candidates))]), prior
         )
         mean = goal.scores(belief.mean[len(seen) :])
-        deviation = goal.deviations(belief.covariance[len(seen) :] - torch.diag(prior.nugget))
+        deviation = goal.deviations((belief.covariance - torch.diag_embed(belief.own_variance))[len(seen) :])
         return torch.stack([mean, mean + deviation])
 
     pool_scores, facets = outlooks(pool[engine.ranked]), goal.num_facets

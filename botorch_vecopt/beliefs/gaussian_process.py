@@ -7,26 +7,37 @@ import torch
 from torch import Tensor
 
 from botorch_vecopt.beliefs.base import EvidenceBelief, own_products
-from botorch_vecopt.models.calibration import condition, stretch
+from botorch_vecopt.models.calibration import condition, extrapolated, warped
 from botorch_vecopt.models.evidence import Evidence
 from botorch_vecopt.models.prior import Prior, expand, stack
 from botorch_vecopt.order.pareto import blocks
 
 _MAX_KEPT = 2**25
+_REACH = 3.0  # the standard deviations at which the normal law matches the skewed one
 
 
 class GaussianProcessBelief(EvidenceBelief):
     """The posterior over all arms, in time and memory linear in their number.
 
     ``widths`` is the result of `calibration.widening`, if the posterior is to be widened.
+
+    Where the prior is skewed, the belief is a normal law about the posterior's median. At arms never
+    measured it matches the tail that could put them on the front: the upper one for a metric whose entry in
+    ``directions`` is 1, the lower for −1, and the longer for 0.
     """
 
     def __init__(
-        self, evidence: Evidence, features: Tensor, prior: Prior, widths: np.ndarray | None = None
+        self,
+        evidence: Evidence,
+        features: Tensor,
+        prior: Prior,
+        widths: np.ndarray | None = None,
+        directions: Tensor | None = None,
     ) -> None:
         super().__init__(evidence, len(features), features)
         self._features, self._prior, self._size = features, prior, len(prior.mean)
-        self._posterior = condition(prior, features[self._arms], evidence)
+        measured = features[self._arms]
+        self._posterior = condition(prior, measured, warped(prior, measured, evidence))
         coupled, T = self._posterior.coupled, self._size
         seen, exact = torch.zeros(2, len(features), T, dtype=torch.bool, device=features.device)
         seen[self._arms] = torch.as_tensor(evidence.seen, device=features.device)
@@ -35,11 +46,11 @@ class GaussianProcessBelief(EvidenceBelief):
         arms = torch.arange(len(features), device=features.device)
         cost = len(self._arms) * T * (T if coupled else 1)
         self._kept: Tensor | None = None
-        self.mean, explained = features.new_empty(len(arms), T), features.new_empty(len(arms), T, T)
+        self._median, explained = features.new_empty(len(arms), T), features.new_empty(len(arms), T, T)
         kept = []
         for part in blocks(len(arms), 8 * cost if len(self._arms) < 512 else cost):
             V = self._explain(arms[part])
-            self.mean[part] = self._posterior.mean(V)
+            self._median[part] = self._posterior.mean(V)
             explained[part] = own_products(V, T)
             if cost * len(arms) <= _MAX_KEPT:
                 kept.append(V)
@@ -47,12 +58,26 @@ class GaussianProcessBelief(EvidenceBelief):
         own = torch.diag_embed(prior.nugget + prior.offset)
         self._plain, self._inexact = prior.matrices.sum(0) + own - explained, (~exact).to(features)
         variance = self._plain.diagonal(dim1=1, dim2=2).clamp_(min=0)
-        self._widen(1.0 if widths is None else stretch(features.new_tensor(widths), variance, seen))
+        self.mean, self._deviation = prior.warp.inverse(self._median), variance.sqrt()
+        self._directions = features.new_zeros(T) if directions is None else directions
+        width, self._power = features.new_ones(T), torch.zeros_like(variance)
+        if widths is not None:
+            width, reference = features.new_tensor(widths)
+            self._power = extrapolated(reference, variance / prior.warp(self.mean)[1].square(), seen)
+        self._widen(width**self._power)
         self.mean[exact] = features.new_tensor(np.nan_to_num(evidence.values))[self._slots][exact]
 
     def _widen(self, factors: Tensor | float) -> None:
-        self._stretch = self._inexact * factors
+        reach = _REACH * self._power * factors * self._deviation
+        up, down = (self._prior.warp.secant(self._median, side * reach) for side in (1, -1))
+        slope = torch.maximum(up * (self._directions >= 0), down * (self._directions <= 0))
+        self._stretch = self._inexact * factors * slope
         self.covariance = self._plain * self._stretch[:, :, None] * self._stretch[:, None, :]
+
+    @property
+    def own_variance(self) -> Tensor:
+        """``K × T``: what an arm's own effect adds to its variance, until it is measured."""
+        return self._prior.nugget * self._stretch.square()
 
     def unwidened(self) -> "GaussianProcessBelief":
         twin = copy.copy(self)

@@ -1,5 +1,7 @@
 """Widening a fitted posterior by what its own held-out errors say."""
 
+from dataclasses import replace
+
 import numpy as np
 import torch
 from scipy.special import ndtr, ndtri, softmax
@@ -38,17 +40,40 @@ def condition(prior: Prior, X: Tensor, evidence: Evidence) -> Conditioned:
     )
 
 
+def warped(prior: Prior, X: Tensor, evidence: Evidence) -> Evidence:
+    """The evidence on the prior's scale, where its noise is Gaussian only to first order.
+
+    Taking the warp's slope at the values themselves would tie their weights to their errors. One
+    Gauss-Newton step takes it at the posterior mean instead.
+    """
+    values, warp = X.new_tensor(evidence.values).nan_to_num(), prior.warp
+
+    def linearised(about: Tensor) -> Evidence:
+        level, slope = warp(about)
+        moved = (level + slope * (values - about)).cpu().numpy()
+        variance = evidence.variance * slope.square().cpu().numpy()
+        return replace(evidence, values=np.where(evidence.seen, moved, np.nan), variance=variance)
+
+    first = linearised(values)
+    if not (prior.skew.any() and evidence.variance.any()):
+        return first
+    noise, weights = observation_noise(prior, first), condition(prior, X, first).weights.cpu().numpy()
+    errors = np.einsum("nst,nt->ns", noise, weights) if noise.ndim == 3 else noise * weights
+    return linearised(warp.inverse(X.new_tensor(np.nan_to_num(first.values - errors))))
+
+
 def widening(prior: Prior, X: Tensor, evidence: Evidence, resolution: np.ndarray, delta: float) -> np.ndarray:
-    """``2 × T``: each metric's width, and the variance at which half of it applies (see `stretch`).
+    """``2 × T``: each metric's width, and the variance at which half of it applies (see `extrapolated`).
 
     The width makes a normal law as wide, far out in its tail, as the law of the next error. That law is
     learned from the errors made when each arm is left out, and averages over their scale and their tails.
     """
-    errors, expected = (part.cpu().numpy() for part in condition(prior, X, evidence).held_out())
+    scaled = warped(prior, X, evidence)
+    errors, expected = (part.cpu().numpy() for part in condition(prior, X, scaled).held_out())
     # Many unseen arms could each refute an answer, so the tail that matters lies far beyond δ.
     tail, found = min(delta, 0.05) / 100, []
     for metric, seen in enumerate(evidence.seen.T):
-        noise = evidence.variance[seen, metric]
+        noise = scaled.variance[seen, metric]
         claimed = np.maximum(expected[seen, metric] - noise, 1e-9 * expected[seen, metric])
         variance = _FACTORS[:, None] * claimed + noise
         densities = softmax(-(errors[seen, metric] ** 2 / variance + np.log(variance)) / 2, axis=0)
@@ -56,15 +81,16 @@ def widening(prior: Prior, X: Tensor, evidence: Evidence, resolution: np.ndarray
         tails = ndtr(ndtri(tail) * _WIDTHS[:, None] / np.sqrt(_FACTORS)) @ factors
         width = np.interp(-np.log(tail), -np.log(tails + 1e-300), _WIDTHS)
         # The hyperparameters were fitted to these same arms, which flatters the errors.
-        optimism = 1 + (X.shape[1] + 2) / (2 * len(noise))
-        found.append((width * optimism, min(np.median(noise), resolution[metric] ** 2)))
+        optimism = 1 + (2 * X.shape[1] + 3) / (2 * len(noise))
+        found.append(
+            (width * optimism, min(np.median(evidence.variance[seen, metric]), resolution[metric] ** 2))
+        )
     return np.array(found).T
 
 
-def stretch(widths: Tensor, variance: Tensor, seen: Tensor) -> Tensor:
-    """The factor on each ``... × T`` posterior standard deviation, given the result of `widening`.
+def extrapolated(reference: Tensor, variance: Tensor, seen: Tensor) -> Tensor:
+    """For ``... × T`` posterior variances, the power in [0, 1] to which the `widening` applies.
 
     It widens what the kernel extrapolates: not what was measured, and hardly what many neighbours pin down.
     """
-    width, reference = widths
-    return width ** (~seen * variance / (variance + reference).clamp_min(1e-300))
+    return ~seen * variance / (variance + reference).clamp_min(1e-300)

@@ -43,9 +43,14 @@ class Conditioned:
     def mean(self, explained: Tensor) -> Tensor:
         return self.prior.mean + unstack((explained @ self._whitened).squeeze(-1), len(self.prior.mean))
 
+    @property
+    def weights(self) -> Tensor:
+        """``n × T``: the residuals times the inverse of their covariance."""
+        weights = torch.linalg.solve_triangular(self._factor.mT, self._whitened, upper=True)
+        return unstack(weights.squeeze(-1), len(self.prior.mean))
+
     def held_out(self) -> tuple[Tensor, Tensor]:
         """Each observation's error when it is left out, and the variance expected of that error."""
         precision = torch.cholesky_inverse(self._factor).diagonal(dim1=-2, dim2=-1)
-        weights = torch.linalg.solve_triangular(self._factor.mT, self._whitened, upper=True).squeeze(-1)
-        size = len(self.prior.mean)
-        return unstack(weights / precision, size), unstack(1 / precision, size)
+        variance = unstack(1 / precision, len(self.prior.mean))
+        return self.weights * variance, variance

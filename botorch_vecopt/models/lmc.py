@@ -13,7 +13,7 @@ from gpytorch.distributions import MultitaskMultivariateNormal, MultivariateNorm
 from linear_operator import to_linear_operator
 from torch import Tensor
 
-from botorch_vecopt.models.calibration import observation_noise, stretch
+from botorch_vecopt.models.calibration import extrapolated, observation_noise
 from botorch_vecopt.models.conditioning import Conditioned
 from botorch_vecopt.models.evidence import KnownNoise, column_moments, fold, with_correlation
 from botorch_vecopt.models.fitting import Structure
@@ -141,7 +141,7 @@ class LMCModel(Model):
         if self._widths is not None:
             variance = unstack(blocks.diagonal(dim1=-2, dim2=-1), self.num_outputs).clamp_min(1e-300)
             seen = (same[..., None] & ~self._data[1].isnan().unsqueeze(-3)).any(-2)
-            factors = stack(stretch(self._widths, variance, seen), fitted.coupled)
+            factors = stack(self._widths[0] ** extrapolated(self._widths[1], variance, seen), fitted.coupled)
             blocks = blocks * factors[..., None] * factors[..., None, :]
         covariance = expand(blocks, self.num_outputs)
         if observation_noise is not False:

@@ -12,6 +12,8 @@ from typing import Any, Literal
 import torch
 from torch import Tensor
 
+from botorch_vecopt.models.warping import Warp
+
 Kernel = Literal["mixed", "rbf"]
 
 
@@ -49,6 +51,13 @@ class Prior:
     nugget: Tensor  # T
     offset: Tensor  # T: the variance of the constant mean
     mean: Tensor  # T
+    bends: Tensor  # Q × d: how much faster each kernel varies at a feature's high end than at its low end
+    skew: Tensor  # T: see `Warp`
+
+    @property
+    def warp(self) -> Warp:
+        """The scale on which this prior describes the metrics."""
+        return Warp(self.mean, self.offset.sqrt(), self.skew)
 
     @property
     def separate(self) -> bool:
@@ -65,13 +74,19 @@ class Prior:
         share, rate = self.roughness
         return (self.lengthscales / (1 - share + share * rate * 5 / 3).sqrt()[:, None]).amin(0)
 
+    def _bent(self, X: Tensor) -> Tensor:
+        """Each kernel's view of the features: a Möbius map on [0, 1], and straight beyond."""
+        centred = X.unsqueeze(-3) - 0.5
+        return centred / (1 - self.bends[:, None, :] * centred.clamp(-0.5, 0.5))
+
     def correlations(self, X1: Tensor, X2: Tensor) -> Tensor:
         """The latent kernels, ``... × Q × n × m``."""
         weights = self.lengthscales.reciprocal()[:, None, :]
         numeric = weights
         if self.categorical:
             numeric = weights.index_fill(-1, torch.tensor(self.categorical, device=X1.device), 0)
-        a, b = X1.unsqueeze(-3) * numeric, X2.unsqueeze(-3) * numeric
+        a = self._bent(X1) * numeric
+        b = a if X2 is X1 else self._bent(X2) * numeric
         left = torch.cat([-2 * a, a.square().sum(-1, keepdim=True), torch.ones_like(a[..., :1])], -1)
         right = torch.cat([b, torch.ones_like(b[..., :1]), b.square().sum(-1, keepdim=True)], -1)
         squares = left @ right.mT
@@ -113,13 +128,15 @@ def unstack(vectors: Tensor, num_metrics: int) -> Tensor:
 
 def cholesky(matrices: Tensor) -> Tensor:
     """The factor of semidefinite matrices, with the least jitter that rounding allows."""
+    factor, failed = torch.linalg.cholesky_ex(matrices)
+    if not failed.any():
+        return factor
     diagonal = matrices.diagonal(dim1=-2, dim2=-1).detach().clamp_min(0)
     diagonal = torch.where(diagonal > 0, diagonal, 1e-9 * diagonal.amax(-1, keepdim=True) + 1e-200)
-    factor, failed = torch.linalg.cholesky_ex(matrices)
-    for exponent in range(-12, 7, 2):
+    for exponent in range(-12, 5, 2):
+        factor, failed = torch.linalg.cholesky_ex(matrices + torch.diag_embed(10.0**exponent * diagonal))
         if not failed.any():
             return factor
-        factor, failed = torch.linalg.cholesky_ex(matrices + torch.diag_embed(10.0**exponent * diagonal))
     raise ValueError(
         "The model's covariance is not positive semidefinite. Check it for NaN, and use float64."
     )

@@ -44,6 +44,11 @@ class Goal:
             [torch.nn.functional.pad(self.geometry.W * self.scale, (0, extra)), self.constraint_rows]
         )
 
+    @cached_property
+    def directions(self) -> Tensor:
+        """For each metric: 1 if more is always better, −1 if less is, and else 0."""
+        return (self.rows > 0).any(0).double() - (self.rows < 0).any(0).double()
+
     def scores(self, Y: Tensor) -> Tensor:
         """``K × T`` metrics to ``K × (N + C)`` scores."""
         facets = facet_values(Y[:, : len(self.scale)] * self.scale, self.geometry.W)

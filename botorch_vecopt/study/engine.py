@@ -174,13 +174,13 @@ class Engine:
 
     def view(self, refit: bool, last: Fit | None = None) -> View:
         """The data now. With ``refit`` the fit has seen all of it; else it follows the schedule."""
-        tally, resolution, learner = self.ledger.tally, self.resolution, self.learner
+        tally, resolution, learner, goal = self.ledger.tally, self.resolution, self.learner, self.goal
         fit = learner.refit(tally, resolution, last or self.memory.fit, refit)
         evidence = cache(lambda: learner.evidence(tally, resolution, fit))
         unknown = np.isnan(self.problem.noise.variance) & tally.plain()[0].any(0)
         situation = Situation(
-            goal=self.goal,
-            make_belief=lambda: learner.belief(evidence(), fit),
+            goal=goal,
+            make_belief=lambda: learner.belief(evidence(), fit, goal),
             ranked=self.ranked,
             available=self.available,
             counts=self.counts,

@@ -14,6 +14,7 @@ from botorch_vecopt.models.evidence import Evidence, fold
 from botorch_vecopt.models.fitting import Structure
 from botorch_vecopt.models.learning import Fit, data_size, learn
 from botorch_vecopt.models.tally import Tally
+from botorch_vecopt.order.goal import Goal
 from botorch_vecopt.study.pool import Space
 from botorch_vecopt.study.problem import Problem
 
@@ -41,7 +42,7 @@ class Learner:
         """New hyperparameters if they are due, or ``now`` if there is any new data; else ``last`` itself."""
         return None
 
-    def belief(self, evidence: Evidence, fit: Fit | None) -> Belief:
+    def belief(self, evidence: Evidence, fit: Fit | None, goal: Goal) -> Belief:
         return IndependentBelief(evidence, len(self.space.values), self.space.values)
 
     def shortfall(self, tally: Tally, counts: np.ndarray, available: np.ndarray) -> int:
@@ -73,7 +74,7 @@ class LinearLearner(Learner):
     def _rank(self, arms: np.ndarray) -> int:
         return int(torch.linalg.matrix_rank(self._basis[arms], rtol=1e-6)) if len(arms) else 0
 
-    def belief(self, evidence: Evidence, fit: Fit | None) -> Belief:
+    def belief(self, evidence: Evidence, fit: Fit | None, goal: Goal) -> Belief:
         return LinearBelief(evidence, self._basis)
 
     def shortfall(self, tally: Tally, counts: np.ndarray, available: np.ndarray) -> int:
@@ -103,7 +104,15 @@ class ProcessLearner(Learner):
     def __init__(self, problem: Problem, space: Space, latents: int) -> None:
         super().__init__(problem, space)
         size = len(problem.metrics)
-        self.structure = Structure(space.features.shape[1], size, latents, "mixed", space.categorical)
+        self.structure = Structure(
+            space.features.shape[1],
+            size,
+            latents,
+            "mixed",
+            space.categorical,
+            skewed=True,
+            discrete=space.discrete,
+        )
         self.max_distinct = min(MAX_DISTINCT, _MAX_COUPLED_ENTRIES // size) if latents else MAX_DISTINCT
 
     def evidence(self, tally: Tally, resolution: np.ndarray, fit: Fit | None) -> Evidence:
@@ -112,6 +121,7 @@ class ProcessLearner(Learner):
 
     def refit(self, tally: Tally, resolution: np.ndarray, last: Fit | None, now: bool) -> Fit:
         if last is not None:
+            last = last.completed(self.structure)
             size, learning = data_size(tally), np.isnan(self.problem.noise.variance)
             grown = size >= last.size * np.array([[1.15], [1.3], [1.3]]) + 1
             grown[2] &= learning
@@ -127,11 +137,11 @@ class ProcessLearner(Learner):
             self.problem.delta,
         )
 
-    def belief(self, evidence: Evidence, fit: Fit | None) -> Belief:
+    def belief(self, evidence: Evidence, fit: Fit | None, goal: Goal) -> Belief:
         assert fit is not None
         features = self.space.features
         prior = fit.prior(self.structure, features)
-        return GaussianProcessBelief(evidence, features, prior, fit.widening)
+        return GaussianProcessBelief(evidence, features, prior, fit.widening, goal.directions)
 
     def shortfall(self, tally: Tally, counts: np.ndarray, available: np.ndarray) -> int:
         wanted = int(np.clip(self.structure.num_features + 5, 8, 24))

@@ -31,6 +31,12 @@ class Space:
         """Whether hyperparameters for one space have a meaning in the other."""
         return (self.values.shape[1], self.categorical) == (other.values.shape[1], other.categorical)
 
+    @property
+    def discrete(self) -> bool:
+        """Whether some feature has so few levels that eight arms share each, on average."""
+        sample = self.values[: min(self.size, 4096)]
+        return any(8 * len(column.unique()) <= len(column) for column in sample.T)
+
     @cached_property
     def regressors(self) -> Tensor:
         """The features with categories one-hot."""

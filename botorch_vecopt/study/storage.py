@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-VERSION = 1
+VERSION = 2
 
 
 def to_bytes(kind: str, content: dict[str, Any]) -> bytes:

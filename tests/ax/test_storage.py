@@ -100,9 +100,10 @@ def test_run_trials_resumes_from_sql_and_ends_cleanly(tmp_path, monkeypatch):
     assert get_result(Client.load_from_database("experiment", config)).certified
 
 
-def test_a_version_1_snapshot_opens_and_goes_on():
-    client = Client.load_from_json_file(FIXTURE)
-    assert get_result(client).num_evaluations == 10 and get_result(client).delta == 0.1
+@pytest.mark.parametrize(("version", "trials"), [(1, 10), (2, 11)])
+def test_a_snapshot_of_each_version_opens_and_goes_on(version, trials):
+    client = Client.load_from_json_file(FIXTURE.with_name(f"ax_v{version}.json"))
+    assert get_result(client).num_evaluations == trials and get_result(client).delta == 0.1
     run(client)
     assert returned(get_result(client)) == [(a, 0) for a in range(8)]
 

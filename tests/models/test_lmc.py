@@ -22,10 +22,11 @@ def textbook(prior, A, B):
     blocks = torch.zeros(len(A), 2, len(B), 2, dtype=torch.float64)
     for i, a in enumerate(A):
         for j, b in enumerate(B):
-            for lengths, (share, rate), matrix in zip(
-                prior.lengthscales, prior.roughness.T, prior.matrices, strict=True
+            for lengths, bend, (share, rate), matrix in zip(
+                prior.lengthscales, prior.bends, prior.roughness.T, prior.matrices, strict=True
             ):
-                r = ((a - b) / lengths).norm()
+                u, v = ((x - 0.5) / (1 - bend * (x - 0.5)) for x in (a, b))
+                r = ((u - v) / lengths).norm()
                 s = r * (5 * rate).sqrt()
                 blocks[i, :, j] += matrix * (
                     (1 - share) * (-r * r / 2).exp() + share * (1 + s + s * s / 3) * (-s).exp()

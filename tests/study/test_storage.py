@@ -60,8 +60,15 @@ def test_a_deep_copy_goes_its_own_way():
     assert study.num_evaluations == 12 and run(study, noisy(Y, 0.05)) == asked
 
 
-def test_a_version_1_file_opens_whole_and_goes_on():
-    study = Study.load(FIXTURE)
+def test_a_version_1_fit_gives_the_posterior_that_its_release_gave():
+    belief = Study.load(FIXTURE)._engine.view(refit=False).situation.belief
+    assert belief.mean[-1].tolist() == pytest.approx([0.20186468, -1.67566775, 0.36962446])
+    assert belief.covariance[-1].diagonal().tolist() == pytest.approx([9.022232e-4, 7.177504e-4, 3.658773e-4])
+
+
+@pytest.mark.parametrize("version", [1, 2])
+def test_a_file_of_each_version_opens_whole_and_goes_on(version):
+    study = Study.load(FIXTURE.with_name(f"study_v{version}.npz"))
     pd.testing.assert_frame_equal(study.pool.astype({"kind": str}), POOL)
     assert study.metrics == ["p", "q", "memory"] and study.delta == 0.1 and len(study.pending) == 3
     values = np.c_[Y * [1, -1], X[:, 1]]
@@ -96,7 +103,7 @@ class Trap:
         (lambda: FIXTURE.read_bytes()[:-40], "damaged"),
         (lambda: FIXTURE.read_bytes()[:200] + bytes(8) + FIXTURE.read_bytes()[208:], "damaged"),
         (lambda: packed({"format": "botorch_vecopt.Study", "version": 1, "content": {}}), "damaged"),
-        (lambda: packed({"format": "botorch_vecopt.Study", "version": 2}), "version 2, newer"),
+        (lambda: packed({"format": "botorch_vecopt.Study", "version": 3}), "version 3, newer"),
         (
             lambda: packed(
                 {"format": "botorch_vecopt.Study", "version": 1, "content": {"$array": "a"}}, a=[Trap()]
