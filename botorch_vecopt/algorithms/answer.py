@@ -60,3 +60,21 @@ def choose(scenarios: Scenarios, start: Tensor | None = None) -> Tensor:
             break
         chosen[order[: 1 + improving // 16]] ^= True
     return candidates[chosen]
+
+
+def filled(scenarios: Scenarios, answer: Tensor) -> Tensor:
+    """An answer that is unlikely to be right as a whole, with likely optima added that raise its ε-F1.
+
+    It grows no larger than the Pareto set is expected to be.
+    """
+    chance = scenarios.optimal[:, : scenarios.field.num_drawn].double().mean(0)
+    room = round(float(chance.sum())) - len(answer)
+    if room <= 0 or not len(answer) or not scenarios.goal.tolerance:
+        return answer
+    chance, others = chance.index_fill(0, answer, 0).topk(min(2 * room, len(chance)))
+    others = others[chance > 0]
+    bad = scenarios.bad(torch.cat([answer, others])).double().mean(0)
+    good = len(answer) - bad[: len(answer)].sum()
+    faults = len(answer) - good + scenarios.missed(answer).sum() / len(scenarios)
+    risk, order = bad[len(answer) :].sort(stable=True)
+    return torch.cat([answer, others[order[risk < faults / (good + faults)][:room]]]).sort().values

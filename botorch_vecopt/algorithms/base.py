@@ -79,6 +79,7 @@ class Review:
     state: State
     stop: Stop | None = None
     notes: Any = field(default=None, repr=False)
+    distant: bool = False  # whether a stop is known to be some way off
 
 
 @dataclass(frozen=True)
@@ -94,9 +95,12 @@ class Algorithm(ABC):
         """The first of these features in use that the algorithm lacks."""
         return "costs" if costs else None
 
-    def lookahead(self, situation: Situation) -> int:
-        """How many evaluations to plan at a time. A fiftieth more data hardly changes the choice."""
-        return situation.evaluations // 50
+    def lookahead(self, review: Review, situation: Situation) -> int:
+        """How many evaluations to plan at a time. A fiftieth more data hardly changes the choice.
+
+        Without a process to refit, nor does a tenth, as long as it passes over no chance to stop.
+        """
+        return situation.evaluations // (10 if review.distant and situation.belief.flat else 50)
 
     @abstractmethod
     def review(self, state: State, situation: Situation) -> Review:

@@ -44,16 +44,15 @@ def greedy_batch(
 ) -> list[Request]:
     """Condition on what is pending, then on each best request in turn.
 
-    An arm gets a twentieth more of its evaluations at once, since fewer would not change the next choice.
+    An arm gets a twentieth more of its evaluations at once, since fewer would not change the next choice,
+    and up to a quarter more in a large batch.
     """
     arms = fantasy.arms.tolist()
     for (arm, metric), repeats in Counter(situation.pending).items():
         place = arms.index(arm)
         criterion.update(place, *fantasy.condition(place, metric, repeats))
-    counts = situation.counts[arms]
-    usable = situation.tensor(situation.available[arms]) & (
-        situation.tensor(counts == 0) | fantasy.noise.flatten(1).any(1)
-    )
+    counts, noisy = situation.counts[arms], fantasy.noise.flatten(1).any(1).cpu().numpy()
+    usable = situation.tensor(situation.available[arms] & ((counts == 0) | noisy))
     if allowed is not None:
         usable &= torch.isin(fantasy.arms, allowed)
     costs = None if situation.costs is None else situation.tensor(situation.costs)
@@ -67,9 +66,8 @@ def greedy_batch(
             break
         best = int(gains.argmax())
         place, metric = (best, None) if costs is None else divmod(best, len(costs))
-        repeats = (
-            min(max(1, int(counts[place]) // 20), count - len(requests)) if fantasy.noise[place].any() else 1
-        )
+        step = min(max(counts[place] // 20, count // 6), counts[place] // 4, count - len(requests))
+        repeats = max(1, int(step)) if noisy[place] else 1
         counts[place] += repeats
         requests += [(arms[place], metric)] * repeats
         if len(requests) < count:

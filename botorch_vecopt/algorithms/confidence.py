@@ -9,9 +9,10 @@ import torch
 from scipy.special import betaincinv, ndtr, ndtri
 from torch import Tensor
 
-from botorch_vecopt.algorithms.answer import choose
-from botorch_vecopt.algorithms.base import Situation, State, Stop
+from botorch_vecopt.algorithms.answer import choose, filled
+from botorch_vecopt.algorithms.base import Review, Situation, State, Stop
 from botorch_vecopt.algorithms.scenarios import Field, Scenarios
+from botorch_vecopt.algorithms.union import risk_bound
 from botorch_vecopt.order.pareto import blocks
 
 _QUICK_ARMS, _QUICK_DRAWS = 160, 96
@@ -36,7 +37,7 @@ class Guess:
         """In each draw: the returned arms that are bad, and the optima that are missed."""
         return self.scenarios.bad(self.places), self.scenarios.missed(self.places)
 
-    @property
+    @cached_property
     def refuted(self) -> Tensor:
         return self.faults[0].any(1) | self.faults[1].any(1)
 
@@ -45,9 +46,13 @@ class Guess:
         return float(self.refuted.double().mean())
 
     @property
+    def hopeful(self) -> bool:
+        return self.failure <= _HOPELESS
+
+    @property
     def state(self) -> State:
         """What the next `best_guess` starts from."""
-        return {"answer": self.arms, "hopeful": self.failure <= _HOPELESS}
+        return {"answer": self.arms, "hopeful": self.hopeful}
 
     def inflated(self, inflation: float) -> "Guess":
         return Guess(self.scenarios.inflated(inflation), self.places)
@@ -56,7 +61,8 @@ class Guess:
 def allowed_risk(situation: Situation) -> float:
     """The posterior chance of failure at which a run may stop: δ without noise, and else half of it or less.
 
-    The posterior is right on average over tables. One with an arm just beyond ε errs more often.
+    The posterior is right on average over tables. One with an arm just beyond ε errs more often, the more so
+    in a short run, whose risk rests on a few arms and on a model fitted to those same arms.
     Where ε is far below the noise, or the prior is flat, a run that watches a near-tie gets a fresh chance
     to be fooled each time that its data grow by a factor of e. The divisor pays for those chances.
     """
@@ -71,8 +77,8 @@ def allowed_risk(situation: Situation) -> float:
         coarseness = coarseness.clamp_min(4.0)
     horizon = 2 * math.log(max(float(coarseness.max()) / 2, 1))
     elapsed = min(2 * math.log(max(float(replicates.max()), 1)), horizon)
-    divisor = 1 + 10 * min(horizon, 5.5) * max(1, elapsed / 5.5) ** 2.5
-    return goal.delta / max(divisor, 2)
+    divisor = 1 + 10 * min(horizon, 7.7) * max(1, elapsed / 5.5) ** 1.2
+    return goal.delta / max(divisor, 2 + 80 / max(situation.evaluations, 30))
 
 
 def careful_field(
@@ -90,9 +96,16 @@ def guess(situation: Situation, field: Field, draws: int, start: np.ndarray | No
     )
 
 
-def _quick_guess(situation: Situation, start: np.ndarray | None) -> Guess:
-    field = Field(situation, _NEGLECT * min(situation.goal.delta, 0.01), _QUICK_ARMS, bounded=False)
+def _quick_guess(situation: Situation, risk: float, start: np.ndarray | None) -> Guess:
+    limit = min(max(_QUICK_ARMS, situation.evaluations // 2), _MODEST_ARMS)
+    field = Field(situation, _NEGLECT * min(risk, 0.01), limit, bounded=False)
     return guess(situation, field, _QUICK_DRAWS, start)
+
+
+def _far_from(current: Guess, risk: float) -> bool:
+    """Whether one fault alone is plainly likelier than a small ``risk``, as draws twice as wide show."""
+    commonest = torch.cat(current.inflated(2.0).faults, dim=1).double().mean(0).max()
+    return bool(commonest > ndtr(0.75 * ndtri(risk) / 2))
 
 
 def best_guess(situation: Situation, state: State) -> tuple[Guess, bool]:
@@ -100,27 +113,26 @@ def best_guess(situation: Situation, state: State) -> tuple[Guess, bool]:
 
     What the model itself doubts is settled before what only its widening does, which helps early answers.
     """
-    delta, exact = situation.goal.delta, not situation.goal.tolerance
+    delta, risk, exact = situation.goal.delta, allowed_risk(situation), not situation.goal.tolerance
     plain = situation if state.get("hopeful") else situation.unwidened()
-    current = _quick_guess(plain, state.get("answer"))
+    current = _quick_guess(plain, risk, state.get("answer"))
     if plain is not situation and current.failure <= max(_HOPELESS, 2 * delta):
-        current = _quick_guess(situation, current.arms)
-    if current.failure > delta + (0.02 if exact else 0.08):
+        current = _quick_guess(situation, risk, current.arms)
+    if current.failure > risk + min(risk + 0.025, 0.08) or (risk < 0.005 and _far_from(current, risk)):
         return current, False
     field = current.scenarios.field
     if not field.complete:
-        field = careful_field(situation, delta)
+        field = careful_field(situation, risk)
     elif exact:
         return current, True
     current = guess(situation, field, _affordable_draws(field), current.arms)
-    return current, current.failure <= delta + 0.005
+    return current, current.failure <= risk + 0.005
 
 
-def _stated(failures: float, draws: int, inflation: float, risk: float, delta: float) -> float:
-    """The confidence to report for a failure count, discounted as `allowed_risk` discounts δ."""
-    rate = min(failures / draws, 1)
+def _stated(rate: float, inflation: float, risk: float, delta: float) -> float:
+    """The confidence to report for a failure rate, discounted as `allowed_risk` discounts δ."""
     if rate >= 0.5:
-        return 1 - rate
+        return max(1 - rate, 0.0)
     reference = min(delta, 0.25)
     return float(ndtr(-ndtri(rate) * inflation * ndtri(reference) / ndtri(reference * risk / delta)))
 
@@ -145,6 +157,8 @@ def certify(situation: Situation, answer: np.ndarray, margin: bool = True) -> St
     risk, delta = allowed_risk(situation), situation.goal.delta
     field = careful_field(situation, risk, answer)
     places = field.places(situation.tensor(answer))
+    if (bound := risk_bound(field, places)) <= risk:
+        return Stop(answer, "posterior", max(_stated(bound, 1.0, risk, delta), 1 - delta))
     generator, budget = situation.generator(1), draw_budget(field)
     level = max(risk - field.neglect, 40 / budget)
     inflation = float(ndtri(risk - field.neglect) / ndtri(level)) if level < 0.5 else 1.0
@@ -156,15 +170,17 @@ def certify(situation: Situation, answer: np.ndarray, margin: bool = True) -> St
         bound = betaincinv(failures + 1, max(draws - failures, 1), 0.95)
         if bound <= level or (not margin and not size and failures <= level * draws):
             doubt = failures + field.neglect * draws + 0.5 * bool(field.deviation.any())
-            return Stop(answer, "posterior", max(_stated(doubt, draws, inflation, risk, delta), 1 - delta))
+            return Stop(answer, "posterior", max(_stated(doubt / draws, inflation, risk, delta), 1 - delta))
         if failures > level * draws + (0 if margin else 3 * math.sqrt(level * draws)):
             break
     return None
 
 
-def stop_if_confident(situation: Situation, state: State) -> tuple[Guess, Stop | None]:
+def stop_if_confident(situation: Situation, state: State) -> Review:
+    """A review whose notes are the `best_guess`."""
     current, promising = best_guess(situation, state)
-    return current, certify(situation, current.arms) if promising and situation.may_stop else None
+    stop = certify(situation, current.arms) if promising and situation.may_stop else None
+    return Review(current.state, stop, current, distant=not promising)
 
 
 @dataclass(frozen=True)
@@ -183,10 +199,13 @@ def _affordable_draws(field: Field) -> int:
 def _answer_so_far(situation: Situation) -> tuple[np.ndarray, bool]:
     """The set most likely to succeed, and whether it has a real chance. Else the unwidened law picks it."""
     current, _ = best_guess(situation, {})
-    hopeful = current.failure <= _HOPELESS
+    hopeful = current.hopeful
     situation, limit = (situation, 4 * _MODEST_ARMS) if hopeful else (situation.unwidened(), _MODEST_ARMS)
     field = Field(situation, _NEGLECT * situation.goal.delta, limit, bounded=False)
-    return guess(situation, field, _affordable_draws(field), None).arms, hopeful
+    current = guess(situation, field, _affordable_draws(field), None)
+    if not hopeful:
+        current = Guess(current.scenarios, filled(current.scenarios, current.places))
+    return current.arms, hopeful
 
 
 def assess(situation: Situation, answer: np.ndarray | None) -> Assessment:
@@ -202,7 +221,7 @@ def assess(situation: Situation, answer: np.ndarray | None) -> Assessment:
     # One standard error of the quantile's rank is the margin for the draws' own luck.
     rank = min(math.ceil(count * (1 - level) + math.sqrt(count * level * (1 - level))), count)
     tolerance = float(_needed_tolerance(stretched, places).kthvalue(rank).values)
-    return Assessment(Guess(scenarios, places), _stated(doubt, count, 1.0, risk, delta), tolerance)
+    return Assessment(Guess(scenarios, places), _stated(doubt / count, 1.0, risk, delta), tolerance)
 
 
 def _needed_tolerance(scenarios: Scenarios, answer: Tensor) -> Tensor:

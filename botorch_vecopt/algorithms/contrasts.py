@@ -8,7 +8,8 @@ from torch import Tensor
 from botorch_vecopt.algorithms.confidence import Guess
 from botorch_vecopt.algorithms.scenarios import feasible_front
 
-_REFUTATIONS, _MAX_FAULTS = 12, 256
+_FAULTS, _MAX_FAULTS = 32, 512
+TEMPER = 0.8  # Unlikely faults keep some extra weight, lest an arm that began unluckily be left alone.
 _INFLATIONS = (1.5, 2.0, 2.8, 4.0, 8.0, 32.0, 1e3)
 
 
@@ -19,30 +20,45 @@ class Contrasts:
     first: Tensor
     second: Tensor
     row: Tensor
-    weight: Tensor
+    frequency: Tensor  # how much of the draws' faults each accounts for
+    margin: Tensor  # how far it must rise above its mean to make a fault
+    deviation: Tensor
+    inflation: float  # of those draws
+
+    @property
+    def rarity(self) -> Tensor:
+        """About minus the logarithm of the chance that it reaches its margin."""
+        return (self.margin / self.deviation.clamp_min(1e-150)).clamp(0, 30).square() / 2
+
+    @property
+    def weight(self) -> Tensor:
+        """Each one's share of the risk, undoing most of what inflation did for unlikely faults."""
+        return torch.softmax(self.frequency.log() - self.rarity * max(TEMPER - self.inflation**-2, 0), 0)
 
 
 def refuting(guess: Guess, wanted: int) -> Guess:
-    """The guess with its draws inflated until ``wanted`` of them refute it, or a bound is reached."""
+    """The guess with its draws inflated until they find ``wanted`` faults, or a bound is reached."""
     for inflation in _INFLATIONS:
-        if guess.refuted.sum() < wanted and inflation > guess.scenarios.inflation:
+        if inflation > guess.scenarios.inflation and sum(part.sum() for part in guess.faults) < wanted:
             guess = guess.inflated(inflation)
     return guess
 
 
-def contrasts(guess: Guess) -> Contrasts:
+def contrasts(guess: Guess, batch: int = 1) -> Contrasts:
     """For each fault in each draw, the least likely of the linear events that make it up.
 
     A returned arm is faulted by a rival that leads it on every facet, or by a constraint. A missed optimum
-    needs to be feasible, and to escape the returned arm nearest to it on some facet.
+    needs to be feasible, and to escape the returned arm nearest to it on some facet. A large ``batch`` gets
+    more faults, or it would be spent on the few that happened to be drawn.
     """
-    guess = refuting(guess, _REFUTATIONS)
+    wanted = min(max(_FAULTS, 4 * batch), _MAX_FAULTS, guess.faults[1].numel() // 32 + 1)
+    guess = refuting(guess, wanted)
     scenarios, (bad, missed) = guess.scenarios, guess.faults
     field, goal, facets = scenarios.field, scenarios.goal, scenarios.goal.num_facets
     faults = bad.sum(1) + missed.sum(1)
     lead = goal.tolerance * goal.geometry.alpha
     deviation = field.deviation.clamp_min(1e-150)
-    stride = int(faults.sum()) // _MAX_FAULTS + 1
+    stride = int(faults.sum()) // max(256, 2 * wanted) + 1
 
     # Returned arms that are beaten, or infeasible.
     draws, positions = bad.nonzero()[::stride].T
@@ -52,13 +68,14 @@ def contrasts(guess: Guess) -> Contrasts:
     leads = (values[..., :facets] - values[index, own, None, :facets] - lead).amin(-1)
     leads[index, own] = -torch.inf
     rivals = leads.masked_fill_(~scenarios.optimal[draws], -torch.inf).argmax(1)
-    rows, surprise = _least_likely(field.mean, deviation, rivals, own, lead)
+    rows, margin, width = _least_likely(field.mean, deviation, rivals, own, lead)
     if goal.constrained:
         slack = goal.tolerance * goal.constraint_slack
         breach, broken = ((-values[index, own, facets:] - slack) / deviation[own, facets:]).max(1)
         rivals, rows = torch.where(breach > 0, own, rivals), torch.where(breach > 0, facets + broken, rows)
-        surprise = surprise * (breach <= 0)
-    found = [(draws, rivals, own, rows, surprise)]
+        margin = torch.where(breach > 0, field.mean[own, facets + broken] + slack[broken], margin)
+        width = torch.where(breach > 0, deviation[own, facets + broken], width)
+    found = [(draws, rivals, own, rows, margin, width)]
 
     # Optima that are missed.
     draws, optima = missed.nonzero()[::stride].T
@@ -74,31 +91,30 @@ def contrasts(guess: Guess) -> Contrasts:
         nearest, escape = keepers[closest[:, 0]], escapes.gather(1, closest)[:, 0]
     only = torch.where(torch.arange(facets, device=lead.device) == escape[:, None], reach, -torch.inf)
     only = only.masked_fill((nearest == optima)[:, None], -torch.inf)
-    rows, surprise = _least_likely(field.mean, deviation, optima, nearest, only)
-    found.append((draws, optima, nearest, rows, surprise))
+    rows, margin, width = _least_likely(field.mean, deviation, optima, nearest, only)
+    found.append((draws, optima, nearest, rows, margin, width))
 
-    draws, first, second, rows, surprise = map(torch.cat, zip(*found, strict=True))
-    # Inflation made unlikely events common. This restores their odds.
-    odds = -surprise.clamp(0, 30).square() / 2 * (1 - scenarios.inflation**-2)
-    weight = torch.softmax(odds - faults[draws].double().log(), 0)
+    draws, first, second, rows, margin, width = map(torch.cat, zip(*found, strict=True))
     second = torch.where(rows < facets, second, first)
-    size, width = field.mean.shape
-    keys, inverse = ((first * size + second) * width + rows).unique(return_inverse=True)
-    weight = weight.new_zeros(len(keys)).index_add_(0, inverse, weight)
-    return Contrasts(
-        field.arms[keys // width // size], field.arms[keys // width % size], keys % width, weight
+    size, scores = field.mean.shape
+    keys, inverse = ((first * size + second) * scores + rows).unique(return_inverse=True)
+    frequency = margin.new_zeros(len(keys)).index_add_(0, inverse, 1 / faults[draws].to(margin))
+    margin, width = (
+        frequency.scatter_reduce(0, inverse, part, "amin", include_self=False) for part in (margin, width)
     )
+    first, second = field.arms[keys // scores // size], field.arms[keys // scores % size]
+    return Contrasts(first, second, keys % scores, frequency, margin, width, scenarios.inflation)
 
 
 def _least_likely(
     mean: Tensor, deviation: Tensor, first: Tensor, second: Tensor, lead: Tensor
-) -> tuple[Tensor, Tensor]:
-    """The facet to lead on, or the constraint to meet, that is hardest for ``first``; and its z-score."""
+) -> tuple[Tensor, Tensor, Tensor]:
+    """The facet or constraint that is hardest for ``first``, its margin, and roughly its deviation."""
     facets = lead.shape[-1]
     shortfall = lead + mean[second, :facets] - mean[first, :facets]
     needed = torch.cat([shortfall, -mean[first, facets:]], dim=1)
     widths = torch.hypot(
         deviation[first], deviation[second] * (torch.arange(mean.shape[1], device=mean.device) < facets)
     )
-    surprise, rows = (needed / widths).masked_fill_(widths < 1e-149, -torch.inf).max(1)
-    return rows, surprise
+    rows = (needed / widths).masked_fill_(widths < 1e-149, -torch.inf).argmax(1, keepdim=True)
+    return rows[:, 0], needed.gather(1, rows)[:, 0], widths.gather(1, rows)[:, 0]

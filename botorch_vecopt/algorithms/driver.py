@@ -34,7 +34,7 @@ def review(algorithm: Algorithm, progress: Progress, situation: Situation) -> Re
 
 def plan(algorithm: Algorithm, review: Review, situation: Situation, count: int) -> Progress:
     """Plan ``count`` evaluations, or as many such batches as the algorithm looks ahead."""
-    size = count * max(1, algorithm.lookahead(situation) // count)
+    size = count * max(1, algorithm.lookahead(review, situation) // count)
     state, requests = algorithm.propose(review, situation, size)
     return Progress(state, tuple(requests), situation.evaluations, situation.evaluations + len(requests))
 

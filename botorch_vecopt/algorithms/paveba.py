@@ -64,8 +64,8 @@ class _Elimination(Algorithm):
                 answer = ranked[sets.accepted].cpu().numpy()
                 stop = Stop(answer, "theorem" if self._proven(situation) else "heuristic")
             elif guess is None and (decided or state["reopened"]):
-                guess, stop = stop_if_confident(_with_margin(situation), state)
-                state |= guess.state
+                test = stop_if_confident(_with_margin(situation), state)
+                guess, stop, state = test.notes, test.stop, state | test.state
             if stop or not decided:
                 break
             state["reopened"] += 1
@@ -120,7 +120,7 @@ class PaVeBa(_Elimination):
     def model(self) -> Literal["independent"]:
         return "independent"
 
-    def lookahead(self, situation: Situation) -> int:
+    def lookahead(self, review: Review, situation: Situation) -> int:
         return 2 * len(situation.ranked)
 
     def _proven(self, situation: Situation) -> bool:
@@ -181,8 +181,8 @@ class _Heuristic(_Elimination):
         """Stop where the paper does. The answers are not certified, and miss δ by far."""
         return cls(certify=False)
 
-    def lookahead(self, situation: Situation) -> int:
-        return super().lookahead(situation) if self.certify else 0
+    def lookahead(self, review: Review, situation: Situation) -> int:
+        return super().lookahead(review, situation) if self.certify else 0
 
     def _radius(self, state: State, situation: Situation) -> float:
         """The authors' α_t / 64 standard deviations. A run that can reopen starts at half."""

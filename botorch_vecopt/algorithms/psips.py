@@ -42,13 +42,11 @@ class PSIPS(Algorithm):
     def model(self) -> Literal["linear"] | int:
         return "linear" if self.linear else 0
 
-    def lookahead(self, situation: Situation) -> int:
-        return situation.evaluations // 100
-
     def review(self, state: State, situation: Situation) -> Review:
         guess, promising = best_guess(situation, state)
         passed = promising and situation.may_stop and _all_draws_agree(situation, guess.arms)
-        return Review(state | guess.state, certify(situation, guess.arms) if passed else None, guess)
+        stop = certify(situation, guess.arms) if passed else None
+        return Review(state | guess.state, stop, guess, distant=not promising)
 
     def propose(self, review: Review, situation: Situation, count: int) -> tuple[State, list[Request]]:
         generator, state = situation.generator(4, situation.asked), review.state

@@ -10,14 +10,15 @@ from scipy.special import ndtri
 from torch import Tensor
 
 from botorch_vecopt.algorithms.base import Situation
+from botorch_vecopt.beliefs.base import Sampler
 from botorch_vecopt.order.goal import Goal
 from botorch_vecopt.order.pareto import blocks, nondominated, weakly_above
 
 _MAX_PIVOTS = 96
 
 
-def irrelevance(mean: Tensor, deviation: Tensor, facets: int) -> Tensor:
-    """By how many standard deviations each arm is infeasible, or dominated by one feasible arm.
+def irrelevance(mean: Tensor, deviation: Tensor, facets: int, lead: Tensor | float = 0.0) -> Tensor:
+    """By how many standard deviations each arm is infeasible, or under one feasible arm plus ``lead``.
 
     Adding the two arms' deviations bounds that of their difference, whatever their correlation.
     """
@@ -34,7 +35,7 @@ def irrelevance(mean: Tensor, deviation: Tensor, facets: int) -> Tensor:
         pivots = pivots[nondominated(mean[pivots] - 2 * deviation[pivots])]
         pivots = pivots[:: len(pivots) // _MAX_PIVOTS + 1]
     if len(pivots):
-        high, spread = mean[pivots].T[:, None], deviation[pivots].T[:, None]
+        high, spread = (mean[pivots] + lead).T[:, None], deviation[pivots].T[:, None]
         for part in blocks(len(mean), 8 * high.numel()):
             gaps, widths = high - mean[part].T[..., None], spread + deviation[part].T[..., None]
             leads = gaps / widths
@@ -64,12 +65,18 @@ class Field:
         dropped = int((chances <= risk / 2).sum().clamp_max(len(order) - 1))
         self.neglect = min(float(chances[dropped - 1]), risk / 2) if dropped else 0.0
         order = order[dropped:].flip(0)
+        if not bounded and len(order) > limit and goal.tolerance and not goal.contain:
+            # Arms that are known to lie close to the front must not crowd out those that could refute it.
+            order = order[: 8 * limit]
+            threat = irrelevance(mean[order], deviation[order], facets, goal.geometry.distance.axis)
+            order = order[
+                threat.masked_fill_(feasible_front(mean[order], facets), -torch.inf).argsort(stable=True)
+            ]
         if also is not None:
             forced = torch.isin(ranked, also).nonzero()[:, 0]
             order, limit = torch.cat([forced, order[~torch.isin(order, forced)]]), max(limit, len(forced))
         drawn, rest = order[:limit].sort().values, order[limit:]
         self.complete, self.num_drawn = bounded or not len(rest), len(drawn)
-        self._sampler = situation.belief.sampler(ranked[drawn])
         self.mean = self._centre = mean[drawn]
         if bounded and len(rest):
             corners = mean[rest] - ndtri(risk / 2 / mean[rest].numel()) * deviation[rest]
@@ -79,6 +86,10 @@ class Field:
             drawn, self._centre = torch.cat([drawn, rest[front]]), torch.cat([self.mean, corners[front]])
             self.neglect += risk / 2
         self.arms, self.mean, self.deviation = ranked[drawn], mean[drawn], deviation[drawn]
+
+    @cached_property
+    def _sampler(self) -> Sampler:
+        return self.belief.sampler(self.arms[: self.num_drawn])
 
     def draw(self, count: int, generator: np.random.Generator, inflation: float = 1.0) -> "Scenarios":
         moves = self._sampler(count, generator)

@@ -16,15 +16,15 @@ class Fantasy:
         #: ``M × T``: entries that one more evaluation could say something about.
         self.open = self.covariance.diagonal(dim1=1, dim2=2) > 0
         self._scale = (self.covariance + self.noise).diagonal(dim1=1, dim2=2).amax(0) + 1e-150
-        self._loadings = self.covariance[..., :0]
+        self._loadings, self._padding = self.covariance[..., :0], self._pad()
 
     def predictive(self) -> Tensor:
         """``M × T × T``: the covariance of one more evaluation of each arm."""
-        return self.covariance + self.noise + self._padding(self.open)
+        return self.covariance + self.noise + self._padding
 
-    def _padding(self, open_entries: Tensor) -> Tensor:
+    def _pad(self) -> Tensor:
         """Keeps a covariance invertible. Entries known exactly get so much that they count for nothing."""
-        return torch.diag_embed(self._scale * (~open_entries + 1e-9))
+        return torch.diag_embed(self._scale * (~self.open + 1e-9))
 
     def condition(self, place: int, metric: int | None = None, repeats: int = 1) -> tuple[Tensor, Tensor]:
         """Evaluate ``arms[place]``, in one metric or in all.
@@ -35,11 +35,13 @@ class Fantasy:
         measured = slice(None) if metric is None else slice(metric, metric + 1)
         column = self._belief.cross(self.arms, self.arms[place : place + 1])[:, :, 0]
         column = column - self._loadings @ self._loadings[place].T
-        total = self.covariance[place] + self.noise[place] / repeats + self._padding(self.open[place])
+        total = self.covariance[place] + self.noise[place] / repeats + self._padding[place]
         selection = torch.eye(len(total), dtype=total.dtype, device=total.device)[measured]
         whiten = torch.linalg.solve_triangular(cholesky(total[measured, measured]), selection, upper=False)
         loadings = column @ whiten.T
         self._loadings = torch.cat([self._loadings, loadings], dim=-1)
         self.covariance = self.covariance - loadings @ loadings.mT
-        self.open[place, measured] &= self.noise[place].diagonal()[measured] > 0
+        if not (noisy := self.noise[place].diagonal()[measured] > 0).all():
+            self.open[place, measured] &= noisy
+            self._padding = self._pad()
         return loadings, whiten

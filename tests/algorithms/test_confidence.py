@@ -4,8 +4,10 @@ import torch
 from scipy.stats import norm
 
 from botorch_vecopt import PSIPS, Challenger, Study, score
-from botorch_vecopt.algorithms.confidence import _needed_tolerance
+from botorch_vecopt.algorithms.answer import choose, filled
+from botorch_vecopt.algorithms.confidence import _needed_tolerance, allowed_risk, best_guess
 from botorch_vecopt.algorithms.scenarios import Field
+from botorch_vecopt.algorithms.union import risk_bound
 from tests.helpers import arc, noisy, random_cone, run
 
 
@@ -36,6 +38,51 @@ def test_arms_left_undrawn_are_almost_never_optimal():
     everything = Field(situation, 0, 200, bounded=True).draw(1000, generator)
     assert len(kept) < 100
     assert everything.optimal[:, ~torch.isin(everything.field.arms, kept)].any(1).sum() <= 5
+
+
+@pytest.mark.parametrize("seed", range(6))
+@pytest.mark.parametrize("features", [False, True])
+def test_the_union_bound_is_no_less_than_the_share_of_failing_draws(seed, features):
+    generator = np.random.default_rng(seed)
+    X, means = arc(9, seed)
+    study = Study(X if features else 9, 2, 0, random_cone(generator, 2, seed % 2), noise_std=0.03, seed=0)
+    study.tell(np.arange(9), means)
+    field = Field(study._engine.view(False).situation, 0, 9, bounded=True)
+    answer = field.places(torch.tensor(study.result().pareto))
+    failures = int(field.draw(4000, generator).failures(answer).sum())
+    assert failures - 4 * failures**0.5 <= 4000 * risk_bound(field, answer) <= 5 * failures + 40
+
+
+def test_the_union_bound_claims_nothing_for_arms_known_to_be_equal():
+    field = Field(told(np.ones((2, 2)), 0, epsilon=0)._engine.view(False).situation, 0, 2, bounded=True)
+    assert risk_bound(field, torch.tensor([0])) >= 1
+
+
+def test_no_arm_that_could_block_the_stop_is_hidden_from_the_sampling():
+    means, arms = np.array([[10, 0.0], [0, 10], [6, -20]]), np.r_[[0, 1] * 5000, 2]
+    study = Study(3, 2, 0, delta=0.01, noise_std=1, seed=0)
+    study.tell(arms, means[arms])
+    situation = study._engine.view(False).situation
+    assert norm.sf(4) > allowed_risk(situation) / 10
+    assert 2 in best_guess(situation, {})[0].scenarios.field.arms
+
+
+def test_a_large_batch_is_spread_over_the_arms_in_doubt():
+    front = np.linspace(0, 40, 80)
+    study = Study(80, 2, 0.1, noise_std=0.3, seed=0)
+    study.tell(np.tile(np.arange(80), 6), np.tile(np.c_[front, -front], (6, 1)))
+    assert len(set(study.ask(160))) > 60
+
+
+def test_an_early_answer_is_filled_no_further_than_the_expected_front():
+    generator = np.random.default_rng(0)
+    study = told(generator.standard_normal((200, 2)), 0.5, epsilon=0.2)
+    scenarios = Field(study._engine.view(False).situation, 0, 200, bounded=True).draw(200, generator)
+    lean = choose(scenarios)
+    full = filled(scenarios, lean)
+    assert set(lean.tolist()) < set(full.tolist()) and len(full) <= scenarios.optimal.sum() / 200 + 0.5
+    draws = scenarios.values.numpy()[:60]
+    assert np.mean([score(draw, full, 1).f1 - score(draw, lean, 1).f1 for draw in draws]) > 0
 
 
 def test_confidence_is_at_most_the_posterior_probability():

@@ -1,0 +1,29 @@
+"""A bound, without draws, on the chance that an answer is not the exact Pareto set."""
+
+import torch
+from torch import Tensor
+
+from botorch_vecopt.algorithms.scenarios import Field
+
+_MAX_PAIRS = 2**15
+
+
+def risk_bound(field: Field, answer: Tensor) -> float:
+    """The summed chances of events that, between them, cover every way for ``answer`` to be wrong.
+
+    It is right if none of its arms dominates another, and each other arm is dominated by one of them. The
+    sum is close to the truth when the arms are independent and the risk is small, which is where draws are
+    dearest. It is 1 for a positive ε, for constraints, or for very many pairs.
+    """
+    goal, belief, count = field.goal, field.belief, len(field.arms)
+    if goal.tolerance or goal.constrained or count > field.num_drawn or count * len(answer) > _MAX_PAIRS:
+        return 1.0
+    blocks = belief.cross(field.arms, field.arms[answer])
+    shared = torch.einsum("msat,ns,nt->man", blocks, goal.rows, goal.rows)
+    own = field.deviation.square()
+    deviation = (own[:, None] + own[answer] - 2 * shared).clamp_min(1e-300).sqrt()
+    # The chance that each arm is at least level with each returned one, on each facet.
+    level = torch.special.ndtr((field.mean[:, None] - field.mean[answer]) / deviation)
+    level.masked_fill_((deviation < 1e-149) & (level > 0), 1)
+    dominating = level[answer].amin(-1).fill_diagonal_(0)
+    return float(dominating.sum() + level.sum(-1).amin(1).index_fill(0, answer, 0).sum()) + field.neglect
