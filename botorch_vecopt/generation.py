@@ -17,6 +17,7 @@ from botorch_vecopt.algorithms.batches import largest_traces
 from botorch_vecopt.algorithms.driver import Progress
 from botorch_vecopt.beliefs.external import ModelBelief, training_inputs
 from botorch_vecopt.order.cone import Cone
+from botorch_vecopt.order.goal import Goal
 from botorch_vecopt.study.learner import BREADTH
 from botorch_vecopt.study.pool import check_size
 from botorch_vecopt.study.problem import Problem, whole_number
@@ -120,6 +121,7 @@ class _Run:
         self._earlier: np.ndarray | None = None
         self._pending = X[:0]
         self._judged: Model | None = None
+        self._goals: dict[bytes, Goal] = {}
 
     def _places(self, points: Tensor) -> np.ndarray:
         """Each point's row in X, or −1."""
@@ -152,8 +154,11 @@ class _Run:
             )
             self._units = quartile_units(units, estimates)
             units = stand_in_units(self._units, estimates)
+        key, like = units.tobytes(), self.X.new_empty(0, dtype=torch.float64)
+        if key not in self._goals:
+            self._goals = {key: self.problem.goal(units, like)}
         situation = Situation(
-            goal=self.problem.goal(units, self.X.new_empty(0, dtype=torch.float64)),
+            goal=self._goals[key],
             make_belief=belief,
             ranked=np.arange(size),
             available=np.arange(len(points)) < size,

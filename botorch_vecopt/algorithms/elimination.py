@@ -64,13 +64,19 @@ def _first_above(
 ) -> tuple[Tensor, Tensor]:
     """Those of ``arms`` whose high point lies under the low point of an arm in ``front``, and such an arm."""
     beaten, by = [], []
-    for part in blocks(len(arms), len(front)):
-        above = weakly_above(high[arms[part]], low[front])
-        if strictly:
-            above &= ~weakly_above(low[front], high[arms[part]]).T
-        found, which = above.max(1)
-        beaten.append(arms[part][found])
-        by.append(front[which[found]])
+    # A sample of a long front beats most of the arms that the whole of it does.
+    for leaders in (front[:: len(front) // 32], front[:: len(front) // 256], front) if len(front) > 512 else (front,):
+        left, corners = [], low[leaders]
+        for part in (arms[part] for part in blocks(len(arms), len(leaders))):
+            above = weakly_above(high[part], corners)
+            if strictly:
+                some = above.view(torch.uint8).amax(1).bool()
+                above[some] &= ~weakly_above(corners, high[part[some]]).T
+            found, which = above.max(1)
+            beaten.append(part[found])
+            by.append(leaders[which[found]])
+            left.append(part[~found])
+        arms = torch.cat(left)
     return torch.cat(beaten), torch.cat(by)
 
 

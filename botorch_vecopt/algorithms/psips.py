@@ -94,7 +94,8 @@ def _gains(
     """‖μ̂ − λ‖² under the noise's precision at each arm, averaged over draws λ that refute the answer.
 
     If no inflated draw refutes it, the draws are stretched until some do, in a bounded number of steps.
-    An arm's displacement is the one that the draw of the contending arms implies for it.
+    Under a process only the contending arms gain, if they can be evaluated. Otherwise an arm's displacement
+    is the one that their draw implies for it.
     """
     field: Field = guess.scenarios.field
     guess = refuting(guess.inflated(_INFLATION), 4)
@@ -103,12 +104,15 @@ def _gains(
         return np.zeros(len(arms))
     drawn, belief = field.arms[: field.num_drawn], field.belief
     moves = scenarios.inflation * scenarios.moves[refutes][:16]
-    places = np.arange(len(arms))
-    if len(arms) > _MAX_CANDIDATES:
-        contending = np.flatnonzero(np.isin(arms, drawn.cpu().numpy()))
-        places = np.union1d(contending, generator.choice(places, _MAX_CANDIDATES, replace=False))
-    fantasy = Fantasy(belief, situation.tensor(arms[places]))
-    shifts = belief.implied(fantasy.arms, drawn, moves)
+    places, contending = np.arange(len(arms)), np.flatnonzero(np.isin(arms, drawn.cpu().numpy()))
+    if len(contending) == len(drawn) and not belief.flat:
+        fantasy = Fantasy(belief, drawn)
+        places, shifts = np.searchsorted(arms, drawn.cpu().numpy()), moves.permute(1, 2, 0)
+    else:
+        if len(arms) > _MAX_CANDIDATES:
+            places = np.union1d(contending, generator.choice(places, _MAX_CANDIDATES, replace=False))
+        fantasy = Fantasy(belief, situation.tensor(arms[places]))
+        shifts = belief.implied(fantasy.arms, drawn, moves)
     # Without noise the precision is infinite: the arm's own variance then keeps the gain finite.
     yardstick = fantasy.noise + 1e-3 * fantasy.predictive()
     gains = np.zeros(len(arms))

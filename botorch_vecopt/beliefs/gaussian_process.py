@@ -46,6 +46,7 @@ class GaussianProcessBelief(EvidenceBelief):
         arms = torch.arange(len(features), device=features.device)
         cost = len(self._arms) * T * (T if coupled else 1)
         self._kept: Tensor | None = None
+        self._recent: tuple[Tensor, Tensor] | None = None
         self._median, explained = features.new_empty(len(arms), T), features.new_empty(len(arms), T, T)
         kept = []
         for part in blocks(len(arms), 8 * cost if len(self._arms) < 512 else cost):
@@ -94,11 +95,13 @@ class GaussianProcessBelief(EvidenceBelief):
     def blocks(self, rows: Tensor, columns: Tensor) -> Tensor:
         coupled, same = self._posterior.coupled, rows[:, None] == columns
         result = self._prior.covariance(self._features[rows], self._features[columns], same, coupled)
-        explained = self._explain(rows)
+        if self._recent is None or not torch.equal(self._recent[0], rows):  # A batch asks for them repeatedly.
+            self._recent = rows, self._explain(rows)
+        explained = self._recent[1]
         result.baddbmm_(explained, (explained if columns is rows else self._explain(columns)).mT, alpha=-1)
         result *= stack(self._stretch[rows], coupled)[:, :, None]
         return result.mul_(stack(self._stretch[columns], coupled)[:, None, :])
 
     def cross(self, rows: Tensor, columns: Tensor) -> Tensor:
-        parts = blocks(len(rows), len(self._arms) * self._size)
+        parts = blocks(len(rows), len(self._arms) * self._size // 4)
         return torch.cat([expand(self.blocks(rows[part], columns), self._size) for part in parts])

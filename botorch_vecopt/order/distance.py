@@ -10,6 +10,7 @@ from torch import Tensor
 
 _MAX_ACTIVE_SETS = 128
 _ROWS_AT_ONCE = 8192
+_ASCENT_STEPS = 64
 
 
 def nearest_point(W: np.ndarray, d: np.ndarray) -> np.ndarray | None:
@@ -51,6 +52,7 @@ class LeastDistance:
         assert inward is not None, "a valid cone has an interior"
         #: The facet values of the unit vector that lies deepest in the cone.
         self.axis = W @ W.new_tensor(inward / np.linalg.norm(inward))
+        self._gram = W.new_tensor(gram)
 
     @property
     def batched(self) -> bool:
@@ -78,5 +80,31 @@ class LeastDistance:
         limit = torch.as_tensor(limit, dtype=d.dtype, device=d.device).expand(d.shape[:-1])
         within = (d / self.axis).amax(-1) <= limit
         unsettled = ~within & (d.amax(-1) <= limit)
-        within[unsettled] = self(d[unsettled]) <= limit[unsettled]
+        d, limit = d[unsettled], limit[unsettled]
+        within[unsettled] = self(d) <= limit if self.batched else self._ascend(d, limit)
+        return within
+
+    def _ascend(self, d: Tensor, limit: Tensor) -> Tensor:
+        """`at_most` for rows, by greedy coordinate ascent on the dual, with u = Wᵀλ.
+
+        The dual's value bounds the distance from below, and u, moved along the axis until it is feasible,
+        from above. NNLS takes the few rows that are still between the two at the end.
+        """
+        within, rows = torch.zeros_like(limit, dtype=torch.bool), torch.arange(len(d), device=d.device)
+        multipliers, slack = torch.zeros_like(d), d.clone()
+        for step in range(_ASCENT_STEPS):
+            if not len(rows):
+                break
+            moves = slack.maximum(-multipliers)
+            best = (moves * (2 * slack - moves)).argmax(1, keepdim=True)
+            moves = moves.gather(1, best)
+            multipliers.scatter_add_(1, best, moves)
+            slack -= moves * self._gram[best[:, 0]]
+            if step % 4 == 1:
+                value, shift = (multipliers * d[rows]).sum(1), (slack / self.axis).amax(1).clamp_min(0)
+                square, bound = value - (multipliers * slack).sum(1), limit[rows].square()
+                within[rows] = near = square + shift * (shift + 2 * multipliers @ self.axis) <= bound
+                left = ~near & (value.clamp_min(0).square() <= bound * square)
+                rows, multipliers, slack = rows[left], multipliers[left], slack[left]
+        within[rows] = self(d[rows]) <= limit[rows]
         return within
