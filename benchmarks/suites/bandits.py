@@ -64,7 +64,7 @@ REPORTS = [
                 [
                     Cell(
                         bandit_run,
-                        30 if name == "cov_boost" else 60,
+                        100,
                         name=name,
                         parameter=rho,
                         algorithm=each,

@@ -6,13 +6,13 @@ from benchmarks.harness import Cell, Report, mean, share
 from benchmarks.runs import table_run
 from benchmarks.tables import FUNCTIONS, MADE, MEASURED, PAPER
 
-DEAR = {"VC": 20, "MAR": 20, "nmt_sw_en": 10, "edbo_yield_cost": 10}
+DEAR = {"VC": 20, "MAR": 20, "nmt_sw_en": 10, "edbo_yield_cost": 6}
 CONES = [("DB", 45), ("DB", 135), ("PK2", 45), ("VC1", "acute"), ("VC1", "obtuse")]
 
 
 def default_cell(table, **settings):
     """100 runs or more of the cheapest tables, and fewer of the others."""
-    cheap = table in ("DB", "PK2") and "cone" not in settings
+    cheap = table in ("DB", "PK2", "SNW") and "cone" not in settings
     return Cell(
         table_run,
         200 if table == "DB" and not settings else 100 if cheap else DEAR.get(table, 40),

@@ -98,9 +98,9 @@ class Algorithm(ABC):
     def lookahead(self, review: Review, situation: Situation) -> int:
         """How many evaluations to plan at a time. A fiftieth more data hardly changes the choice.
 
-        Without a process to refit, nor does a tenth, as long as it passes over no chance to stop.
+        Without a process to refit, nor does a seventh, as long as it passes over no chance to stop.
         """
-        return situation.evaluations // (10 if review.distant and situation.belief.flat else 50)
+        return situation.evaluations // (7 if review.distant and situation.belief.flat else 50)
 
     @abstractmethod
     def review(self, state: State, situation: Situation) -> Review:

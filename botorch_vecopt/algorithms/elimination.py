@@ -65,7 +65,9 @@ def _first_above(
     """Those of ``arms`` whose high point lies under the low point of an arm in ``front``, and such an arm."""
     beaten, by = [], []
     # A sample of a long front beats most of the arms that the whole of it does.
-    for leaders in (front[:: len(front) // 32], front[:: len(front) // 256], front) if len(front) > 512 else (front,):
+    for leaders in (
+        (front[:: len(front) // 32], front[:: len(front) // 256], front) if len(front) > 512 else (front,)
+    ):
         left, corners = [], low[leaders]
         for part in (arms[part] for part in blocks(len(arms), len(leaders))):
             above = weakly_above(high[part], corners)

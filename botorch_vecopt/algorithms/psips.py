@@ -42,6 +42,9 @@ class PSIPS(Algorithm):
     def model(self) -> Literal["linear"] | int:
         return "linear" if self.linear else 0
 
+    def lookahead(self, review: Review, situation: Situation) -> int:
+        return super().lookahead(review, situation) // 2
+
     def review(self, state: State, situation: Situation) -> Review:
         guess, promising = best_guess(situation, state)
         passed = promising and situation.may_stop and _all_draws_agree(situation, guess.arms)
@@ -94,11 +97,11 @@ def _gains(
     """‖μ̂ − λ‖² under the noise's precision at each arm, averaged over draws λ that refute the answer.
 
     If no inflated draw refutes it, the draws are stretched until some do, in a bounded number of steps.
-    Under a process only the contending arms gain, if they can be evaluated. Otherwise an arm's displacement
-    is the one that their draw implies for it.
+    Under a process only the contending arms gain, if they can be evaluated, and only those on the draw's front
+    or in the answer keep that stretch. Otherwise an arm's displacement is the one that their draw implies.
     """
     field: Field = guess.scenarios.field
-    guess = refuting(guess.inflated(_INFLATION), 4)
+    guess = refuting(guess.inflated(_INFLATION), 8)
     scenarios, refutes = guess.scenarios, guess.refuted
     if not refutes.any():
         return np.zeros(len(arms))
@@ -106,7 +109,9 @@ def _gains(
     moves = scenarios.inflation * scenarios.moves[refutes][:16]
     places, contending = np.arange(len(arms)), np.flatnonzero(np.isin(arms, drawn.cpu().numpy()))
     if len(contending) == len(drawn) and not belief.flat:
+        involved = scenarios.optimal[refutes][:16].index_fill(1, guess.places, True)[:, : len(drawn), None]
         fantasy = Fantasy(belief, drawn)
+        moves = moves.where(involved, moves * _INFLATION / scenarios.inflation)
         places, shifts = np.searchsorted(arms, drawn.cpu().numpy()), moves.permute(1, 2, 0)
     else:
         if len(arms) > _MAX_CANDIDATES:

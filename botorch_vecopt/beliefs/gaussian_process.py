@@ -95,7 +95,9 @@ class GaussianProcessBelief(EvidenceBelief):
     def blocks(self, rows: Tensor, columns: Tensor) -> Tensor:
         coupled, same = self._posterior.coupled, rows[:, None] == columns
         result = self._prior.covariance(self._features[rows], self._features[columns], same, coupled)
-        if self._recent is None or not torch.equal(self._recent[0], rows):  # A batch asks for them repeatedly.
+        if self._recent is None or not torch.equal(
+            self._recent[0], rows
+        ):  # A batch asks for them repeatedly.
             self._recent = rows, self._explain(rows)
         explained = self._recent[1]
         result.baddbmm_(explained, (explained if columns is rows else self._explain(columns)).mT, alpha=-1)
