@@ -33,7 +33,7 @@ class LMCModel(Model):
         train_Y: ``n × m`` outcomes, NaN where not measured.
         train_Yvar: ``n × m`` noise variances. By default the noise is learned.
         num_latents: The number of latent kernels. 0 gives each output a kernel of its own.
-        kernel: "mixed", a learned sum of an RBF and a Matérn-5/2 kernel; or "rbf".
+        kernel: "mixed", a learned sum of an RBF and a Matérn-5/2 kernel on warped features; or "rbf".
         bounds: ``2 × d`` bounds of the features. The default is the range of ``train_X``.
         calibrate: Whether to widen predictions at new points by the fit's held-out errors, as a `Study`
             does. Without it, this is an exact Gaussian process.

@@ -47,7 +47,8 @@ class Goal:
     @cached_property
     def directions(self) -> Tensor:
         """For each metric: 1 if more is always better, −1 if less is, and else 0."""
-        return (self.rows > 0).any(0).double() - (self.rows < 0).any(0).double()
+        rounding = 1e-12 * self.rows.abs().amax(0)
+        return (self.rows > rounding).any(0).double() - (self.rows < -rounding).any(0).double()
 
     def scores(self, Y: Tensor) -> Tensor:
         """``K × T`` metrics to ``K × (N + C)`` scores."""

@@ -3,7 +3,7 @@ import pytest
 import torch
 
 from botorch_vecopt import Cone, PaVeBa, PaVeBaIH, Study, score
-from botorch_vecopt.algorithms.elimination import Sets, eliminate
+from botorch_vecopt.algorithms.elimination import Sets, _first_above, eliminate
 from botorch_vecopt.order.geometry import Geometry
 from botorch_vecopt.regions.pairs import Pairs, may_lead
 from botorch_vecopt.regions.shapes import Balls, Boxes
@@ -26,6 +26,18 @@ def test_a_round_equals_the_papers_loops_over_all_pairs(shape, count):
     found = eliminate(Pairs(regions, geometry), Sets.opened(count, low.device), lead)
     assert torch.equal(found.undecided, undecided) and torch.equal(found.accepted, left & ~undecided)
     assert torch.equal(found.useful, left & ~undecided & leads[undecided].any(0))
+
+
+@pytest.mark.parametrize("strictly", [False, True])
+def test_a_long_front_beats_the_arms_that_all_pairs_say_it_does(strictly):
+    generator = np.random.default_rng(0)
+    high = tensor(generator.multinomial(40, [0.25] * 4, 900))
+    low = tensor(generator.multinomial(40, [0.25] * 4, 900) + (generator.random((900, 4)) < 0.05))
+    arms, front = torch.arange(100, 900), torch.arange(700)
+    beats = (low[None] >= high[:, None]).all(-1) & ((low[None] > high[:, None]).any(-1) | (not strictly))
+    beaten, by = _first_above(high, arms, low, front, strictly)
+    assert beaten.sort().values.tolist() == arms[beats[arms][:, front].any(1)].tolist()
+    assert beats[beaten, by].all() and 0 < len(beaten) < len(arms)
 
 
 def test_discards_by_slack_do_not_chain():
