@@ -20,7 +20,7 @@ def import_run(seed, statement):
 
 
 def _nehvi(table):
-    return Cell(botorch_run, 2, table=table, name="qLogNEHVI", start=38, budgets=[42])
+    return Cell(botorch_run, 4, table=table, name="qLogNEHVI", start=38, budgets=[42])
 
 
 def _milliseconds(*frames):
@@ -37,7 +37,7 @@ REPORTS = [
         "doors",
         ["Table", "Algorithm", *(f"{door}, ms" for door in DOORS)],
         [
-            ([table, name], [Cell(door_run, 1, table=table, algorithm=name, door=door) for door in DOORS])
+            ([table, name], [Cell(door_run, 3, table=table, algorithm=name, door=door) for door in DOORS])
             for table in ("PK2", "VC")
             for name in ("Challenger", "PSIPS", "PaVeBa", "PaVeBaIH", "PaVeBaDE")
         ],
@@ -50,7 +50,7 @@ REPORTS = [
             *(
                 (
                     [f"A suggestion on {table}"],
-                    [Cell(door_run, 3, table=table, algorithm="Challenger", door="Study"), _nehvi(table)],
+                    [Cell(door_run, 8, table=table, algorithm="Challenger", door="Study"), _nehvi(table)],
                 )
                 for table in ("PK2", "VC")
             ),
@@ -58,7 +58,7 @@ REPORTS = [
                 (
                     [f"A COV-BOOST run of {name}, against VC"],
                     [
-                        Cell(bandit_run, 4, name="cov_boost", algorithm=name, delta=0.1, share=0.01),
+                        Cell(bandit_run, 20, name="cov_boost", algorithm=name, delta=0.1, share=0.01),
                         _nehvi("VC"),
                     ],
                 )
@@ -83,7 +83,7 @@ REPORTS = [
                         share=0,
                         least=least,
                     ),
-                    Cell(vopy_run, 1, table="DB", name=name, degrees=degrees),
+                    Cell(vopy_run, 1, table="DB", name=name, degrees=degrees, cap=720),
                 ],
             )
             for name, degrees, least in [("PaVeBa", 90, 128), ("PaVeBaIH", 90, 1), ("PaVeBaDE", 45, 1)]

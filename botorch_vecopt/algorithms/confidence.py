@@ -18,6 +18,7 @@ from botorch_vecopt.order.pareto import blocks
 _QUICK_ARMS, _QUICK_DRAWS = 160, 96
 _MODEST_ARMS, _MAX_SCORES = 512, 2**15
 _HOPELESS = 0.5  # the chance of failure above which an answer is not worth refining
+_ONE_FAULT = 0.1  # the share of δ that a single fault may take
 _NEGLECT = 0.02  # the share of the risk spent on arms that are not drawn
 
 
@@ -40,6 +41,11 @@ class Guess:
     @cached_property
     def refuted(self) -> Tensor:
         return self.faults[0].any(1) | self.faults[1].any(1)
+
+    @property
+    def tallies(self) -> Tensor:
+        """For each of those faults, the draws that have it."""
+        return torch.cat([part.sum(0) for part in self.faults])
 
     @property
     def failure(self) -> float:
@@ -104,7 +110,7 @@ def _quick_guess(situation: Situation, risk: float, start: np.ndarray | None) ->
 
 def _far_from(current: Guess, risk: float) -> bool:
     """Whether one fault alone is plainly likelier than a small ``risk``, as draws twice as wide show."""
-    commonest = torch.cat(current.inflated(2.0).faults, dim=1).double().mean(0).max()
+    commonest = current.inflated(2.0).tallies.max() / len(current.scenarios)
     return bool(commonest > ndtr(0.75 * ndtri(risk) / 2))
 
 
@@ -141,37 +147,50 @@ def draw_budget(field: Field) -> int:
     return int(np.clip(2**20 // len(field.arms), 2048, 2**14))
 
 
-def count_failures(
+def count_faults(
     field: Field, places: Tensor, draws: int, generator: np.random.Generator, inflation: float
-) -> int:
+) -> np.ndarray:
+    """How many fresh draws refute an answer, followed by `Guess.tallies` over them."""
     sizes = (len(range(draws)[part]) for part in blocks(draws, 2 * field.mean.numel()))
-    return sum(int(field.draw(size, generator, inflation).failures(places).sum()) for size in sizes)
+    guesses = (Guess(field.draw(size, generator, inflation), places) for size in sizes)
+    return np.sum([[int(each.refuted.sum()), *each.tallies.tolist()] for each in guesses], axis=0)
+
+
+def _upper_bound(count: int, draws: int) -> float:
+    return float(betaincinv(count + 1, max(draws - count, 1), 0.95))
 
 
 def certify(situation: Situation, answer: np.ndarray, margin: bool = True) -> Stop | None:
     """Test an answer on fresh draws. With ``margin``, a 95% bound on its failure rate must be low enough.
 
-    A risk too small to count is tested at a larger level on inflated draws, which is conservative where
-    the means for which the answer is right form a convex set.
+    With noise, no one fault may be likelier than δ / 10: were it real, by a hair, the run would have many
+    chances to overlook it. A risk too small to count is tested at a larger level on inflated draws, which is
+    conservative where the means for which the answer is right form a convex set.
     """
     risk, delta = allowed_risk(situation), situation.goal.delta
     field = careful_field(situation, risk, answer)
     places = field.places(situation.tensor(answer))
-    if (bound := risk_bound(field, places)) <= risk:
+    share = min(_ONE_FAULT * delta / risk, 1) if margin and risk < delta else 1
+    if (bound := risk_bound(field, places)) <= share * risk:
         return Stop(answer, "posterior", max(_stated(bound, 1.0, risk, delta), 1 - delta))
     generator, budget = situation.generator(1), draw_budget(field)
     level = max(risk - field.neglect, 40 / budget)
     inflation = float(ndtri(risk - field.neglect) / ndtri(level)) if level < 0.5 else 1.0
-    draws, failures, size = 0, 0, 256
+    draws, counts, size = 0, np.zeros(1 + len(places) + len(field.arms), dtype=int), 256
     while draws < budget:
-        failures += count_failures(field, places, size, generator, inflation)
+        counts += count_faults(field, places, size, generator, inflation)
         draws += size
         size = min(draws, budget - draws)
-        bound = betaincinv(failures + 1, max(draws - failures, 1), 0.95)
-        if bound <= level or (not margin and not size and failures <= level * draws):
+        failures, commonest = counts[0], counts[1:].max()
+        # Once the draws are spent, the largest of many tallies errs high enough without a margin.
+        single = _upper_bound(commonest, draws) if size else commonest / draws
+        total = _upper_bound(failures, draws) if size or margin else failures / draws
+        if total <= level and single <= share * level:
             doubt = failures + field.neglect * draws + 0.5 * bool(field.deviation.any())
             return Stop(answer, "posterior", max(_stated(doubt / draws, inflation, risk, delta), 1 - delta))
         if failures > level * draws + (0 if margin else 3 * math.sqrt(level * draws)):
+            break
+        if commonest > share * level * draws + 3 * math.sqrt(share * level * draws):
             break
     return None
 
@@ -215,13 +234,14 @@ def assess(situation: Situation, answer: np.ndarray | None) -> Assessment:
     field = careful_field(situation, risk, answer, modest=not hopeful)
     places, count = field.places(situation.tensor(answer)), _affordable_draws(field)
     scenarios = field.draw(count, situation.generator(2))
-    doubt = int(scenarios.failures(places).sum()) + field.neglect * count + 0.5 * bool(field.deviation.any())
+    fresh = Guess(scenarios, places)
+    doubt = int(fresh.refuted.sum()) + field.neglect * count + 0.5 * bool(field.deviation.any())
     level = max(delta, 8 / count)
     stretched = scenarios.inflated(float(ndtri(delta) / ndtri(level))) if level > delta else scenarios
     # One standard error of the quantile's rank is the margin for the draws' own luck.
     rank = min(math.ceil(count * (1 - level) + math.sqrt(count * level * (1 - level))), count)
     tolerance = float(_needed_tolerance(stretched, places).kthvalue(rank).values)
-    return Assessment(Guess(scenarios, places), _stated(doubt / count, 1.0, risk, delta), tolerance)
+    return Assessment(fresh, _stated(doubt / count, 1.0, risk, delta), tolerance)
 
 
 def _needed_tolerance(scenarios: Scenarios, answer: Tensor) -> Tensor:

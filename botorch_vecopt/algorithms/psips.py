@@ -14,7 +14,7 @@ from botorch_vecopt.algorithms.confidence import (
     best_guess,
     careful_field,
     certify,
-    count_failures,
+    count_faults,
     draw_budget,
 )
 from botorch_vecopt.algorithms.contrasts import refuting
@@ -85,7 +85,7 @@ def _all_draws_agree(situation: Situation, answer: np.ndarray) -> bool:
         draws, inflation = budget, inflation * float(ndtri(1 / draws) / ndtri(1 / budget))
     places, generator, size = field.places(situation.tensor(answer)), situation.generator(1), 128
     while draws > 0:
-        if count_failures(field, places, min(size, draws), generator, inflation):
+        if count_faults(field, places, min(size, draws), generator, inflation).any():
             return False
         draws, size = draws - size, 4 * size
     return True

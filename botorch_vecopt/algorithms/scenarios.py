@@ -188,10 +188,6 @@ class Scenarios:
             missed[draws, self.front[0][draws, ranks]] = False
         return missed
 
-    def failures(self, answer: Tensor) -> Tensor:
-        """``S``: the draws in which the answer misses the guarantee."""
-        return self.bad(answer).any(1) | self.missed(answer).any(1)
-
 
 def feasible_front(values: Tensor, facets: int) -> Tensor:
     """Over ``... × M × (N + C)`` scores: the feasible arms that no feasible arm dominates."""

@@ -4,8 +4,9 @@ import torch
 from scipy.stats import norm
 
 from botorch_vecopt import PSIPS, Challenger, Study, score
+from botorch_vecopt.algorithms import confidence
 from botorch_vecopt.algorithms.answer import choose, filled
-from botorch_vecopt.algorithms.confidence import _needed_tolerance, allowed_risk, best_guess
+from botorch_vecopt.algorithms.confidence import Guess, _needed_tolerance, allowed_risk, best_guess, certify
 from botorch_vecopt.algorithms.scenarios import Field
 from botorch_vecopt.algorithms.union import risk_bound
 from tests.helpers import arc, noisy, random_cone, run
@@ -26,7 +27,7 @@ def test_batched_failures_agree_with_the_scorer(size, extra, guarantee, epsilon)
     scenarios = Field(study._engine.view(False).situation, 0, 36, bounded=True).draw(40, generator)
     arms, places = scenarios.field.arms.numpy(), scenarios.field.places(torch.tensor(study.result().pareto))
     slow = [score(means[arms] + move, places, epsilon, cone) for move in scenarios.moves.numpy()]
-    assert (~scenarios.failures(places)).tolist() == [getattr(found, guarantee) for found in slow]
+    assert (~Guess(scenarios, places).refuted).tolist() == [getattr(found, guarantee) for found in slow]
     if epsilon:
         assert _needed_tolerance(scenarios, places).tolist() == pytest.approx([found.error for found in slow])
 
@@ -49,7 +50,7 @@ def test_the_union_bound_is_no_less_than_the_share_of_failing_draws(seed, featur
     study.tell(np.arange(9), means)
     field = Field(study._engine.view(False).situation, 0, 9, bounded=True)
     answer = field.places(torch.tensor(study.result().pareto))
-    failures = int(field.draw(4000, generator).failures(answer).sum())
+    failures = int(Guess(field.draw(4000, generator), answer).refuted.sum())
     assert failures - 4 * failures**0.5 <= 4000 * risk_bound(field, answer) <= 5 * failures + 40
 
 
@@ -83,6 +84,19 @@ def test_an_early_answer_is_filled_no_further_than_the_expected_front():
     assert set(lean.tolist()) < set(full.tolist()) and len(full) <= scenarios.optimal.sum() / 200 + 0.5
     draws = scenarios.values.numpy()[:60]
     assert np.mean([score(draw, full, 1).f1 - score(draw, lean, 1).f1 for draw in draws]) > 0
+
+
+def test_a_risk_that_rests_on_one_fault_is_not_certified(monkeypatch):
+    """The lower arm of each pair is beaten by over ε with the given chance. Either way the total is 1.1%."""
+    monkeypatch.setattr(confidence, "allowed_risk", lambda _: 0.025)
+
+    def certified(pairs):
+        level = 10.0 * np.arange(pairs)
+        lead = 1 + np.sqrt(2) * 0.1 * norm.ppf(0.011 / pairs)
+        means = np.r_[np.c_[level, -level], np.c_[level + lead, 3 - level]]
+        return certify(told(means, 0.1, epsilon=1)._engine.view(False).situation, np.arange(2 * pairs))
+
+    assert certified(8) and not certified(1)
 
 
 def test_confidence_is_at_most_the_posterior_probability():
