@@ -97,8 +97,8 @@ def _gains(
     """‖μ̂ − λ‖² under the noise's precision at each arm, averaged over draws λ that refute the answer.
 
     If no inflated draw refutes it, the draws are stretched until some do, in a bounded number of steps.
-    Under a process only the contending arms gain, if they can be evaluated, and only those on the draw's front
-    or in the answer keep that stretch. Otherwise an arm's displacement is the one that their draw implies.
+    Under a process only the contending arms gain, if they can be evaluated, and only those on the draw's
+    front or in the answer keep that stretch. Otherwise an arm's displacement is what their draw implies.
     """
     field: Field = guess.scenarios.field
     guess = refuting(guess.inflated(_INFLATION), 8)
