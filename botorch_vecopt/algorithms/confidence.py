@@ -83,7 +83,7 @@ def allowed_risk(situation: Situation) -> float:
         coarseness = coarseness.clamp_min(4.0)
     horizon = 2 * math.log(max(float(coarseness.max()) / 2, 1))
     elapsed = min(2 * math.log(max(float(replicates.max()), 1)), horizon)
-    divisor = 1 + 10 * min(horizon, 7.7) * max(1, elapsed / 5.5) ** 1.2
+    divisor = 1 + 10 * min(horizon, 5.5) * max(1, elapsed / 5.5) ** 2.5
     return goal.delta / max(divisor, 2 + 80 / max(situation.evaluations, 30))
 
 
