@@ -12,7 +12,7 @@ CONES = [("DB", 45), ("DB", 135), ("PK2", 45), ("VC1", "acute"), ("VC1", "obtuse
 
 def default_cell(table, **settings):
     """100 runs or more of the cheapest tables, and fewer of the others."""
-    cheap = table in ("DB", "PK2", "SNW") and "cone" not in settings
+    cheap = table in ("PK2", "SNW") or (table == "DB" and "cone" not in settings)
     return Cell(
         table_run,
         200 if table == "DB" and not settings else 100 if cheap else DEAR.get(table, 40),
