@@ -95,9 +95,8 @@ class GaussianProcessBelief(EvidenceBelief):
     def blocks(self, rows: Tensor, columns: Tensor) -> Tensor:
         coupled, same = self._posterior.coupled, rows[:, None] == columns
         result = self._prior.covariance(self._features[rows], self._features[columns], same, coupled)
-        if self._recent is None or not torch.equal(
-            self._recent[0], rows
-        ):  # A batch asks for them repeatedly.
+        # Each pick of a batch asks for the same rows.
+        if self._recent is None or not torch.equal(self._recent[0], rows):
             self._recent = rows, self._explain(rows)
         explained = self._recent[1]
         result.baddbmm_(explained, (explained if columns is rows else self._explain(columns)).mT, alpha=-1)
