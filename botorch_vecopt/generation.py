@@ -154,9 +154,8 @@ class _Run:
             )
             self._units = quartile_units(units, estimates)
             units = stand_in_units(self._units, estimates)
-        key, like = units.tobytes(), self.X.new_empty(0, dtype=torch.float64)
-        if key not in self._goals:
-            self._goals = {key: self.problem.goal(units, like)}
+        if (key := units.tobytes()) not in self._goals:
+            self._goals = {key: self.problem.goal(units, self.X.new_empty(0, dtype=torch.float64))}
         situation = Situation(
             goal=self._goals[key],
             make_belief=belief,

@@ -21,7 +21,7 @@ def choose(scenarios: Scenarios, start: Tensor | None = None) -> Tensor:
     estimate = feasible_front(field.mean[: field.num_drawn], goal.num_facets)
     if not goal.tolerance:
         return estimate.nonzero()[:, 0]
-    chance = scenarios.optimal[:, : field.num_drawn].double().mean(0)
+    chance = scenarios.chance[: field.num_drawn]
     eligible = chance > 0
     if goal.constrained and not goal.contain:
         margins = (field.mean + 1.5 * field.deviation)[: field.num_drawn, goal.num_facets :]
@@ -67,7 +67,7 @@ def filled(scenarios: Scenarios, answer: Tensor) -> Tensor:
 
     It grows no larger than the Pareto set is expected to be.
     """
-    chance = scenarios.optimal[:, : scenarios.field.num_drawn].double().mean(0)
+    chance = scenarios.chance[: scenarios.field.num_drawn]
     room = round(float(chance.sum())) - len(answer)
     if room <= 0 or not len(answer) or not scenarios.goal.tolerance:
         return answer

@@ -39,7 +39,7 @@ class Contrasts:
 def refuting(guess: Guess, wanted: int) -> Guess:
     """The guess with its draws inflated until they find ``wanted`` faults, or a bound is reached."""
     for inflation in _INFLATIONS:
-        if inflation > guess.scenarios.inflation and sum(part.sum() for part in guess.faults) < wanted:
+        if inflation > guess.scenarios.inflation and guess.tallies.sum() < wanted:
             guess = guess.inflated(inflation)
     return guess
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from botorch_vecopt.order.pareto import blocks, nondominated, weakly_above
+from botorch_vecopt.order.pareto import any_last, blocks, nondominated, weakly_above
 from botorch_vecopt.regions.pairs import Pairs
 
 
@@ -72,7 +72,7 @@ def _first_above(
         for part in (arms[part] for part in blocks(len(arms), len(leaders))):
             above = weakly_above(high[part], corners)
             if strictly:
-                some = above.view(torch.uint8).amax(1).bool()
+                some = any_last(above)
                 above[some] &= ~weakly_above(corners, high[part[some]]).T
             found, which = above.max(1)
             beaten.append(part[found])

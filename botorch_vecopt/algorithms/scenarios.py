@@ -12,7 +12,7 @@ from torch import Tensor
 from botorch_vecopt.algorithms.base import Situation
 from botorch_vecopt.beliefs.base import Sampler
 from botorch_vecopt.order.goal import Goal
-from botorch_vecopt.order.pareto import blocks, nondominated, weakly_above
+from botorch_vecopt.order.pareto import any_last, blocks, nondominated, weakly_above
 
 _MAX_PIVOTS = 96
 
@@ -133,6 +133,11 @@ class Scenarios:
         return feasible_front(self.values, self.goal.num_facets)
 
     @cached_property
+    def chance(self) -> Tensor:
+        """``M``: the share of the draws in which each arm is optimal."""
+        return self.optimal.double().mean(0)
+
+    @cached_property
     def front(self) -> tuple[Tensor, Tensor]:
         """Those sets side by side: ``S × F`` places, −1 as padding, and their ``S × F × N`` facet values."""
         draws, arms = self.optimal.nonzero().T
@@ -151,7 +156,7 @@ class Scenarios:
         values, front = self.values[:, answer], self.front[1]
         raised = values[..., : goal.num_facets] + goal.geometry.alpha
         parts = blocks(len(self), len(answer) * front.shape[1])
-        beaten = torch.cat([_any(weakly_above(raised[s], front[s], strictly=True)) for s in parts])
+        beaten = torch.cat([any_last(weakly_above(raised[s], front[s], strictly=True)) for s in parts])
         return beaten | (values[..., goal.num_facets :] < -goal.constraint_slack).any(-1)
 
     def stands_for(self, answer: Tensor, others_only: bool = False) -> tuple[Tensor, Tensor, Tensor]:
@@ -197,8 +202,3 @@ def feasible_front(values: Tensor, facets: int) -> Tensor:
     # Distinct values far below any score keep infeasible arms out of the way, and make no ties.
     floor = -1e100 * torch.arange(1, values.shape[-2] + 1, dtype=values.dtype, device=values.device)
     return nondominated(torch.where(feasible[..., None], values[..., :facets], floor[:, None])) & feasible
-
-
-def _any(mask: Tensor) -> Tensor:
-    """``mask.any(-1)``, several times faster on a CPU."""
-    return mask.view(torch.uint8).amax(-1).bool()

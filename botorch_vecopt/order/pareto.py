@@ -53,6 +53,11 @@ def weakly_above(lower: Tensor, upper: Tensor, strictly: bool = False) -> Tensor
     return holds
 
 
+def any_last(mask: Tensor) -> Tensor:
+    """``mask.any(-1)``, several times faster on a CPU."""
+    return mask.view(torch.uint8).amax(-1).bool()
+
+
 def blocks(count: int, cost_each: int) -> list[slice]:
     """Slices of ``range(count)`` small enough that ``cost_each`` numbers per row stay a few megabytes."""
     step = max(1, 2**21 // max(1, cost_each))

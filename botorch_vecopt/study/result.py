@@ -120,7 +120,7 @@ def summarise(
         confidence, tolerance = assessment.confidence, assessment.tolerance
         scenarios = assessment.guess.scenarios
         returned = np.isin(arms, assessment.guess.arms)
-        chance[scenarios.field.arms.cpu().numpy()] = scenarios.optimal.double().mean(0).cpu().numpy()
+        chance[scenarios.field.arms.cpu().numpy()] = scenarios.chance.cpu().numpy()
         mean = belief.mean.cpu().numpy()[arms]
         deviation = belief.covariance.diagonal(dim1=1, dim2=2).clamp_min(0).sqrt().cpu().numpy()[arms]
     certified = stop is not None and stop.basis != "heuristic"
