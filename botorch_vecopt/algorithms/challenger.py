@@ -11,7 +11,7 @@ from botorch_vecopt.algorithms.batches import Trace, fantasy_over, greedy_batch
 from botorch_vecopt.algorithms.confidence import stop_if_confident
 from botorch_vecopt.algorithms.contrasts import TEMPER, Contrasts, contrasts
 from botorch_vecopt.beliefs.fantasy import Fantasy
-from botorch_vecopt.models.prior import cholesky
+from botorch_vecopt.models.prior import posterior_cholesky
 
 _MAX_CANDIDATES = 512
 
@@ -81,7 +81,9 @@ class _Reduction:
             removed = self._cross.square() / predictive.diagonal(dim1=1, dim2=2)[..., None]
         else:
             removed = (
-                torch.linalg.solve_triangular(cholesky(predictive), self._cross, upper=False).square().sum(1)
+                torch.linalg.solve_triangular(posterior_cholesky(predictive), self._cross, upper=False)
+                .square()
+                .sum(1)
             )
         weight = torch.softmax(self._risk - self._rate * (1 / self._left - 1), 0)
         if self._hopeful:

@@ -54,7 +54,9 @@ class PSIPS(Algorithm):
     def propose(self, review: Review, situation: Situation, count: int) -> tuple[State, list[Request]]:
         generator, state = situation.generator(4, situation.asked), review.state
         arms = np.flatnonzero(situation.available)
-        totals, regret = state.get("totals", np.zeros(len(arms))), state.get("regret", 0.0)
+        totals, regret = state.get("totals", ()), state.get("regret", 0.0)
+        if len(totals) != len(arms):  # The game starts anew whenever its arms change.
+            totals, regret = np.zeros(len(arms)), 0.0
         gains = count * _gains(situation, review.notes, arms, generator)
         totals, regret = totals + gains, regret + _mixability_gap(totals, regret, gains)
         exploration = 1 / max(situation.evaluations, 1)

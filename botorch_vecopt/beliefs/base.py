@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from botorch_vecopt.models.evidence import Evidence, with_correlation
-from botorch_vecopt.models.prior import cholesky, unstack
+from botorch_vecopt.models.prior import posterior_cholesky, unstack
 from botorch_vecopt.regions.shapes import principal_axes
 
 _MAX_JOINT, _ANCHORS = 1024, 320
@@ -52,7 +52,7 @@ class Belief(ABC):
             return _block_sampler(root(self.blocks(arms, arms)), size)
         anchors = arms[:: len(arms) // _ANCHORS + 1]
         joint = self.blocks(anchors, anchors)
-        factor = cholesky(joint + 1e-9 * torch.diag_embed(joint.diagonal(dim1=1, dim2=2)))
+        factor = posterior_cholesky(joint + 1e-9 * torch.diag_embed(joint.diagonal(dim1=1, dim2=2)))
         parts = (self.blocks(part, anchors).mT for part in arms.split(_MAX_JOINT))
         loadings = torch.cat(
             [torch.linalg.solve_triangular(factor, part, upper=False).mT for part in parts], 1
@@ -65,7 +65,9 @@ class Belief(ABC):
         """The ``arms × T × S`` expected deviations, where those of ``given`` are ``S × M × T`` ``moves``."""
         joint = self.cross(given, given).flatten(2).flatten(0, 1)
         joint = joint + torch.diag(1e-9 * joint.diagonal())
-        return self.cross(arms, given).flatten(2) @ torch.cholesky_solve(moves.flatten(1).T, cholesky(joint))
+        return self.cross(arms, given).flatten(2) @ torch.cholesky_solve(
+            moves.flatten(1).T, posterior_cholesky(joint)
+        )
 
 
 class EvidenceBelief(Belief):
@@ -87,7 +89,7 @@ def normals(like: Tensor, generator: np.random.Generator, *shape: int) -> Tensor
 
 def root(covariance: Tensor) -> Tensor:
     """A Cholesky factor that leaves an entry with no variance exactly at its mean."""
-    return cholesky(covariance) * (covariance.diagonal(dim1=1, dim2=2) > 0)[..., None]
+    return posterior_cholesky(covariance) * (covariance.diagonal(dim1=1, dim2=2) > 0)[..., None]
 
 
 def own_products(loadings: Tensor, num_metrics: int) -> Tensor:

@@ -4,7 +4,7 @@ import torch
 from torch import Tensor
 
 from botorch_vecopt.beliefs.base import Belief
-from botorch_vecopt.models.prior import cholesky
+from botorch_vecopt.models.prior import posterior_cholesky
 
 
 class Fantasy:
@@ -37,7 +37,9 @@ class Fantasy:
         column = column - self._loadings @ self._loadings[place].T
         total = self.covariance[place] + self.noise[place] / repeats + self._padding[place]
         selection = torch.eye(len(total), dtype=total.dtype, device=total.device)[measured]
-        whiten = torch.linalg.solve_triangular(cholesky(total[measured, measured]), selection, upper=False)
+        whiten = torch.linalg.solve_triangular(
+            posterior_cholesky(total[measured, measured]), selection, upper=False
+        )
         loadings = column @ whiten.T
         self._loadings = torch.cat([self._loadings, loadings], dim=-1)
         self.covariance = self.covariance - loadings @ loadings.mT

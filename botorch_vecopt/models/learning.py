@@ -1,6 +1,6 @@
 """One refit: hyperparameters and their widening, as plain data."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 from torch import Tensor
@@ -21,11 +21,6 @@ class Fit:
     spread: np.ndarray
     widening: np.ndarray  # 2 × T: see `calibration.widening`
     size: np.ndarray  # see `data_size`
-
-    def completed(self, structure: Structure) -> "Fit":
-        """A fit saved in format version 1 ends before the bends and skews, which are then zero."""
-        lacking = structure.size - len(self.parameters)
-        return replace(self, parameters=np.pad(self.parameters, (0, lacking))) if lacking else self
 
     def prior(self, structure: Structure, like: Tensor) -> Prior:
         return structure.prior(*map(like.new_tensor, (self.parameters, self.centre, self.spread)))

@@ -84,7 +84,9 @@ class LMCModel(Model):
         tally.add(arms.cpu().numpy(), values, errors)
         features, spread = self._scaled(distinct[tally.arms]), column_moments(values)[1]
         resolution = np.where(spread > 0, spread / 10, 1)
-        last = None if previous is None else previous._fit
+        # Lengthscales have no meaning on features that are scaled otherwise.
+        alike = previous is not None and bool(((self._range / previous._range).log().abs() < 0.2).all())
+        last = previous._fit if previous is not None and alike else None
         fit = last if last and not refit else learn(structure, features, tally, known, resolution, last)
         evidence = fold(tally, known, resolution, structure.noise_factor(fit.parameters))
 

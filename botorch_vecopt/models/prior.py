@@ -10,11 +10,14 @@ from dataclasses import dataclass
 from typing import Any, Literal
 
 import torch
+from linear_operator.utils.errors import NotPSDError
 from torch import Tensor
 
 from botorch_vecopt.models.warping import Warp
 
 Kernel = Literal["mixed", "rbf"]
+
+_JITTERS = 1e-12, 1e-10, 1e-8, 1e-6  # relative to the diagonal
 
 
 class _Mixed(torch.autograd.Function):
@@ -127,16 +130,31 @@ def unstack(vectors: Tensor, num_metrics: int) -> Tensor:
 
 
 def cholesky(matrices: Tensor) -> Tensor:
-    """The factor of semidefinite matrices, with the least jitter that rounding allows."""
+    """The factor of ``... × n × n`` semidefinite matrices, with no more jitter than rounding explains."""
     factor, failed = torch.linalg.cholesky_ex(matrices)
     if not failed.any():
         return factor
     diagonal = matrices.diagonal(dim1=-2, dim2=-1).detach().clamp_min(0)
     diagonal = torch.where(diagonal > 0, diagonal, 1e-9 * diagonal.amax(-1, keepdim=True) + 1e-200)
-    for exponent in range(-12, 5, 2):
-        factor, failed = torch.linalg.cholesky_ex(matrices + torch.diag_embed(10.0**exponent * diagonal))
+    for jitter in _JITTERS:
+        factor, failed = torch.linalg.cholesky_ex(matrices + torch.diag_embed(jitter * diagonal))
         if not failed.any():
             return factor
-    raise ValueError(
+    raise NotPSDError(
         "The model's covariance is not positive semidefinite. Check it for NaN, and use float64."
     )
+
+
+def posterior_cholesky(matrices: Tensor) -> Tensor:
+    """As `cholesky`, for posterior covariances.
+
+    These are differences, so where the data leave little variance, rounding can be as large as they are.
+    Negative eigenvalues then count as zero, which leaves every other direction's variance as it is.
+    """
+    try:
+        return cholesky(matrices)
+    except NotPSDError:
+        if not matrices.isfinite().all():
+            raise
+        values, vectors = torch.linalg.eigh(matrices)
+        return cholesky((vectors * values.clamp_min(0).unsqueeze(-2)) @ vectors.mT)

@@ -15,7 +15,15 @@ from botorch_vecopt.order.geometry import Complexity, Geometry
 from botorch_vecopt.order.names import Name, parse_objectives, position
 from botorch_vecopt.order.pareto import facet_values, nondominated
 from botorch_vecopt.order.rays import MAX_FACETS, extreme_weights
-from botorch_vecopt.order.tables import as_numbers, as_tensor, named_columns
+from botorch_vecopt.order.tables import as_numbers, as_tensor, by_name, named_columns
+
+
+class Mask(Tensor):
+    """A Boolean tensor that can also select the rows of a DataFrame, as ``frame[mask]``."""
+
+    def __call__(self, frame: Any) -> np.ndarray:
+        """pandas takes no tensor as a mask, but it takes a function that returns one."""
+        return self.numpy()
 
 
 class Cone:
@@ -173,8 +181,8 @@ class Cone:
         else:
             names = list(Y) if isinstance(Y, pd.DataFrame) else list(range(np.shape(Y)[1]))
             signs = np.ones(len(names))
-        by_name = isinstance(Y, pd.DataFrame) and not isinstance(objectives, int)
-        values = as_tensor(named_columns(Y, names, "Y") if by_name else Y, "Y")
+        named = isinstance(Y, pd.DataFrame) and not isinstance(objectives, int)
+        values = as_tensor(named_columns(Y, names, "Y") if named else Y, "Y")
         if values.ndim != 2 or values.shape[1] != len(names):
             raise ValueError(f"Y must have {len(names)} columns; got shape {tuple(values.shape)}.")
         if not values.isfinite().all():
@@ -184,10 +192,12 @@ class Cone:
     def pareto_mask(self, Y: Any, objectives: int | Sequence[str] | None = None) -> Tensor:
         """A Boolean tensor over the rows of ``Y``: those that no other row dominates.
 
-        All columns are maximised unless ``objectives`` says otherwise. Equal rows are all kept.
+        All columns are maximised unless ``objectives`` says otherwise. Equal rows are all kept. For a
+        DataFrame, ``Y[mask]`` selects those rows.
         """
         values, W, _ = self.resolve(Y, objectives)
-        return nondominated(facet_values(values, W))
+        mask = nondominated(facet_values(values, W))
+        return mask.as_subclass(Mask) if isinstance(Y, pd.DataFrame) else mask
 
     def to_dict(self) -> dict[str, Any]:
         """Plain data that `from_dict` reads."""
@@ -213,10 +223,10 @@ class Cone:
 def _outcomes(given: Any) -> pd.DataFrame:
     if isinstance(given, pd.DataFrame):
         return given
-    if isinstance(given, Mapping | pd.Series):
+    if isinstance(given := by_name(given), Mapping | pd.Series):
         return pd.DataFrame({name: np.atleast_1d(values) for name, values in given.items()})
-    if len(given) and isinstance(given[0], Mapping | pd.Series):
-        return pd.DataFrame(list(given))
+    if len(given) and isinstance(by_name(given[0]), Mapping | pd.Series):
+        return pd.DataFrame([dict(by_name(row)) for row in given])
     return pd.DataFrame(np.atleast_2d(as_numbers(given, "A comparison")))
 
 

@@ -10,7 +10,7 @@ import torch
 from botorch_vecopt.order.cone import Cone
 from botorch_vecopt.order.geometry import Geometry
 from botorch_vecopt.order.pareto import blocks, facet_values, nondominated
-from botorch_vecopt.order.tables import as_tensor, objective_tolerances, per_name
+from botorch_vecopt.order.tables import as_numbers, as_positions, is_mask, objective_tolerances, per_name
 
 
 @dataclass(frozen=True)
@@ -34,7 +34,7 @@ def score(
     cone: Cone | None = None,
     objectives: int | Sequence[str] | None = None,
 ) -> Score:
-    """Score the row positions ``returned`` against the true values ``Y``.
+    """Score the rows ``returned``, as positions or as a Boolean mask, against the true values ``Y``.
 
     At ε = 0 both success conditions mean equality with `Cone.pareto_mask`.
     """
@@ -49,7 +49,7 @@ def score(
     Z = facet_values(values / units, geometry.W)
     pareto = nondominated(Z)
     chosen = torch.zeros_like(pareto)
-    chosen[as_tensor(returned, "returned").to(Z.device, torch.long)] = True
+    chosen[_rows(returned, len(Z))] = True
     if not chosen.any():
         return Score(0.0, cover=False, contain=False, error=np.inf)
     front, answer = Z[pareto], Z[chosen]
@@ -68,3 +68,11 @@ def score(
         contain=not (bad.any() or left_out.any()),
         error=float(max(gaps.max(), misses.max())),
     )
+
+
+def _rows(returned: Any, size: int) -> np.ndarray:
+    if not is_mask(returned):
+        return as_positions(returned, size, "returned")
+    if (mask := as_numbers(returned, "returned")).shape != (size,):
+        raise ValueError(f"returned is a mask of shape {mask.shape}, but Y has {size} rows.")
+    return np.flatnonzero(mask)

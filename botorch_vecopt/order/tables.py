@@ -15,8 +15,10 @@ def as_numbers(values: Any, what: str) -> np.ndarray:
     """A float64 copy, with NaN for missing values. ``what`` names the argument in an error."""
     if isinstance(values, Tensor):
         values = values.detach().to("cpu", torch.float64).numpy()
-    elif isinstance(values, list | tuple) and values and isinstance(values[0], Tensor):
+    elif isinstance(values, list | tuple) and any(map(_is_wrapped, values)):
         values = [as_numbers(row, what) for row in values]
+    elif isinstance(values, np.ma.MaskedArray):
+        return np.where(np.ma.getmaskarray(values), np.nan, as_numbers(values.data, what))
     try:
         array = np.asarray(values)
         if array.dtype.kind in "cmM":
@@ -24,6 +26,41 @@ def as_numbers(values: Any, what: str) -> np.ndarray:
         return (np.where(pd.isna(array), np.nan, array) if array.dtype == object else array).astype(float)
     except (TypeError, ValueError) as error:
         raise ValueError(f"{what} must hold real numbers, in rows of equal length: {error}") from None
+
+
+def _is_wrapped(value: Any) -> bool:
+    return isinstance(value, Tensor | np.ma.MaskedArray)
+
+
+def by_name(given: Any) -> Any:
+    """A named tuple or a structured array as a dict. Anything else stays as it is."""
+    if isinstance(given, tuple) and hasattr(given, "_fields"):
+        return dict(zip(given._fields, given, strict=True))
+    if isinstance(given, np.ndarray | np.void) and given.dtype.names:
+        return {name: given[name] for name in given.dtype.names}
+    return given
+
+
+def is_mask(values: Any) -> bool:
+    """Whether ``values`` are Booleans."""
+    if isinstance(values, Tensor):
+        return values.dtype == torch.bool
+    if isinstance(values, list | tuple):
+        return any(map(is_mask, values[:1]))
+    return pd.api.types.infer_dtype(np.ravel(values)) == "boolean"
+
+
+def as_positions(given: Any, size: int, what: str) -> np.ndarray:
+    """Positions among ``size`` arms."""
+    numbers = np.atleast_1d(as_numbers(given, what))
+    if numbers.ndim != 1 or is_mask(given):
+        raise ValueError(f"{what} must be a flat list of positions, not a table or a Boolean mask.")
+    wrong = ~((numbers >= 0) & (numbers < size) & (numbers == np.floor(numbers)))
+    if wrong.any():
+        raise ValueError(
+            f"Arm {numbers[wrong][0]:g} is out of range: positions are whole numbers from 0 to {size - 1}."
+        )
+    return numbers.astype(int)
 
 
 def as_tensor(values: Any, what: str) -> Tensor:
@@ -47,7 +84,7 @@ def per_name(given: Any, names: Sequence[Name], what: str) -> np.ndarray:
     values = np.full(len(names), np.nan)
     if given is None:
         return values
-    if isinstance(given, Mapping | pd.Series):
+    if isinstance(given := by_name(given), Mapping | pd.Series):
         places = [position(key, names, what) for key, _ in given.items()]
         numbers = as_numbers([value for _, value in given.items()], what)
     else:
