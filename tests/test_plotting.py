@@ -16,7 +16,7 @@ MARKUP = "<b id=injected>a</b> & $x$ <img src=x onerror=document.title=1>"
 @pytest.fixture(scope="module")
 def study():
     X, Y = arc(40)
-    pool = pd.DataFrame({"u": X[:, 0], MARKUP: X[:, 1]})
+    pool = pd.DataFrame({"u": X[:, 0], f"{MARKUP} dose": X[:, 1]})
     study = Study(pool, [MARKUP, "-loss"], 0.1, Cone.from_angle(110), noise_std=0.05, seed=0)
     run(study, noisy(Y * [1, -1], 0.05))
     return study

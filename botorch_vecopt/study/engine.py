@@ -10,6 +10,7 @@ import numpy as np
 from botorch_vecopt.algorithms import driver
 from botorch_vecopt.algorithms.base import Request, Review, Situation, Stop
 from botorch_vecopt.algorithms.driver import Progress
+from botorch_vecopt.algorithms.scenarios import irrelevance
 from botorch_vecopt.models.evidence import Evidence
 from botorch_vecopt.models.learning import Fit
 from botorch_vecopt.order.goal import Goal
@@ -18,7 +19,10 @@ from botorch_vecopt.study.learner import Learner, learner_for, replicates_owed
 from botorch_vecopt.study.ledger import Ledger
 from botorch_vecopt.study.pool import Space
 from botorch_vecopt.study.problem import Problem
-from botorch_vecopt.study.units import quartile_units, stand_in_units, stated_units
+from botorch_vecopt.study.units import carried_units, quartile_units, stand_in_units, stated_units
+
+_OUTAGE = 100  # failures in a row that end a run, unless the pool is large
+_OUT_OF_REACH = 4.0  # standard deviations behind the front, past which a set-aside arm cannot matter
 
 
 @dataclass(frozen=True)
@@ -62,6 +66,12 @@ class _Look:
     review: Review | None = None
     unexplored: int = 0
     unrepeated: int = 0
+    unretried: tuple[int, ...] = ()
+
+    @property
+    def owes(self) -> bool:
+        """Whether some evaluations must come before any stop."""
+        return bool(self.unexplored or self.unrepeated or self.unretried)
 
 
 class Engine:
@@ -85,11 +95,9 @@ class Engine:
         return Engine, (self.problem, self.space, self.ledger, self.memory)
 
     def changed(self, problem: Problem, space: Space) -> "Engine":
-        """The same data under another problem or in a larger space. The algorithm starts afresh."""
-        units = np.where(np.isnan(stated := stated_units(problem)), self.memory.units, stated)
-        units[np.isnan(stated) & ~np.isnan(stated_units(self.problem))] = np.nan
-        fit = self.memory.fit if space.like(self.space) and problem is self.problem else None
-        engine = Engine(problem, space, self.ledger, Memory(units, fit, asked=self.memory.asked))
+        """The same data under another problem or in a larger space, with a new fit and a new plan."""
+        units = carried_units(self.memory.units, stated_units(self.problem), stated_units(problem))
+        engine = Engine(problem, space, self.ledger, Memory(units, asked=self.memory.asked))
         engine.fix_units()
         return engine
 
@@ -119,6 +127,12 @@ class Engine:
 
     def cancel(self, arms: np.ndarray) -> None:
         self.ledger.cancel(arms)
+        self._forget()
+
+    def forget_last(self, count: int) -> None:
+        """Take back the last ``count`` rows, which are failures."""
+        self.ledger = self.ledger.head(self.ledger.count - count)
+        self.memory = replace(self.memory, progress=Progress(self.memory.progress.state))
         self._forget()
 
     def _forget(self) -> None:
@@ -151,12 +165,19 @@ class Engine:
         available = np.arange(len(self.space.values)) < self.space.size
         if len(self.ledger.distinct) >= self.learner.max_distinct:
             available &= np.isin(np.arange(len(available)), self.ledger.tally.arms)
-        available[self.ledger.set_aside] = False
+        available[[*self.ledger.set_aside, *self.ledger.retired]] = False
         return available
 
     @property
+    def set_aside(self) -> list[int]:
+        """The arms that are not ranked. A retired arm stays ranked only if it is known exactly."""
+        exact = (self.problem.noise.variance == 0).all()
+        retired = {arm for arm in self.ledger.retired if not (exact and self.counts[arm])}
+        return sorted(arm for arm in {*self.ledger.set_aside, *retired} if arm < self.space.size)
+
+    @property
     def ranked(self) -> np.ndarray:
-        set_aside = self.ledger.set_aside
+        set_aside = self.set_aside
         return self.space.ranked[~np.isin(self.space.ranked, set_aside)] if set_aside else self.space.ranked
 
     @property
@@ -203,8 +224,14 @@ class Engine:
         if review.stop and (fresh := self.view(refit=True, last=view.fit)).fit is not view.fit:
             view, review = fresh, driver.review(algorithm, progress, fresh.situation)
         final = review.stop is not None and review.stop.basis == "posterior"
+        unretried: tuple[int, ...] = ()
+        if review.stop and review.stop.basis != "heuristic":
+            # An arm that has only ever failed is not returned before it has been tried again.
+            tried = np.intersect1d(review.stop.answer, self.ledger.arms).tolist()
+            doubtful = [arm for arm in tried if arm not in self.ledger.distinct and self.available[arm]]
+            unretried = (*self._retries(view), *doubtful)
         if review.stop and not final:
-            return _Look(view, review)
+            return _Look(view, review, unretried=unretried)
         unexplored = unrepeated = 0
         if np.isnan(self.problem.noise.variance).any():
             unrepeated = replicates_owed(
@@ -216,7 +243,17 @@ class Engine:
             )
             unexplored = max(min(int(wanted), int((self.counts[self.available] == 0).sum())), 0)
             unexplored = max(unexplored, len(self._holes(view.fit, self.counts > 0)))
-        return _Look(view, review, unexplored, unrepeated)
+        return _Look(view, review, unexplored, unrepeated, unretried)
+
+    def _retries(self, view: View) -> tuple[int, ...]:
+        """The arms that were set aside, have not been tried since, and could be on the front."""
+        arms = np.intersect1d(self.ledger.unretried, self.space.ranked).astype(int)
+        if not len(arms):
+            return ()
+        situation = replace(view.situation, ranked=np.concatenate([arms, self.ranked]))
+        behind = irrelevance(*situation.scores, self.goal.num_facets)[: len(arms)].cpu().numpy()
+        unknown = situation.belief.flat & (self.counts[arms] == 0)
+        return tuple(arms[unknown | (behind < _OUT_OF_REACH)].tolist())
 
     def _holes(self, fit: Fit | None, taken: np.ndarray) -> list[int]:
         taken = taken | np.isin(np.arange(len(taken)), self.ledger.tally.arms)
@@ -229,12 +266,20 @@ class Engine:
         if progress.reviewed == count or not (progress.is_due(count) or count >= self.budget):
             return progress.stop
         look = self._look
-        if not (look.view and look.review and look.review.stop) or look.unexplored or look.unrepeated:
+        if not (look.view and look.review and look.review.stop) or look.owes:
             return None
         self.memory = replace(
             self.memory, fit=look.view.fit, progress=driver.stopped(look.review, look.view.situation)
         )
         return look.review.stop
+
+    @property
+    def stalled(self) -> bool:
+        """Whether so many evaluations in a row have failed that nothing seems to work any more."""
+        spell = self.ledger.spell
+        if not self.ledger.distinct and len(self.ledger.suspects) >= self.available.sum() > 0:
+            return True
+        return spell.total() >= _OUTAGE and spell.total() >= min(3 * self.available.sum(), 10 * _OUTAGE)
 
     @property
     def exhausted(self) -> bool:
@@ -244,11 +289,26 @@ class Engine:
         if not self.available.any() or not len(self.ranked):
             return True
         view = self._look.view if self.counts[self.available].all() else None
-        return view is not None and not view.evidence().single.any()
+        return view is not None and not view.evidence().single.any() and not self._look.unretried
 
     @property
     def done(self) -> bool:
-        return self.stop is not None or self.ledger.count >= self.budget or self.exhausted
+        return self.stop is not None or self.ledger.count >= self.budget or self.stalled or self.exhausted
+
+    def controls(self) -> np.ndarray:
+        """The available arms, the likeliest to succeed first: their success shows that there is no outage."""
+        arms, spell = np.flatnonzero(self.available), self.ledger.spell
+        failures = np.bincount(list(spell.elements()), minlength=len(self.available))
+        luck = np.random.default_rng([self.problem.seed, self.memory.asked]).random(len(arms))
+        return arms[np.lexsort((luck, self.counts[arms] == 0, failures[arms]))]
+
+    def _without_suspects(self, requests: list[Request]) -> list[Request]:
+        """More failures of a suspect would say nothing. If no other result is to come, ask for a control."""
+        suspects = self.ledger.suspects
+        others = [request for request in requests if request[0] not in suspects]
+        if others or not requests or self.ledger.pending:
+            return others
+        return [(int(self.controls()[0]), requests[0][1])]
 
     def ask(self, count: int, by_metric: bool = False) -> list[Request]:
         ledger = self.ledger
@@ -267,7 +327,7 @@ class Engine:
             )
             progress = replace(progress, plan=plan, due=progress.due + len(plan) - len(progress.plan))
         progress, requests = progress.take(count)
-        requests = self._within_limit(requests)
+        requests = self._without_suspects(self._within_limit(requests))
         self.memory = replace(memory, progress=progress, asked=memory.asked + len(requests))
         ledger.pending = ledger.pending + requests
         self._forget()
@@ -294,10 +354,9 @@ class Engine:
         repeating = int((self.counts[waiting] > 0).sum())
         arms = self._explore(look.unexplored - (len(waiting) - repeating), waiting, look.view.fit)
         arms += self._repeat(look.view, look.unrepeated - repeating, waiting)
+        arms += [arm for arm in look.unretried if arm not in waiting]
         if review.stop:
-            if not (
-                look.unexplored or look.unrepeated
-            ):  # The rest of the plan is asked for, and then it stops.
+            if not look.owes:  # The rest of the plan is asked for, and then it stops.
                 return replace(
                     memory, progress=replace(self.memory.progress, plan=self.memory.progress.plan[:count])
                 )
@@ -323,6 +382,8 @@ class Engine:
         taken[holes] = True
         generator = np.random.default_rng([self.problem.seed, self.ledger.count, self.memory.asked])
         free = np.flatnonzero(self.available & ~taken)
+        if self.ledger.spell:  # Arms that have just failed go last.
+            free = self.controls()[~taken[self.controls()]]
         return holes + self.learner.explore(np.flatnonzero(taken), free, count - len(holes), generator)
 
     def _repeat(self, view: View, count: int, waiting: np.ndarray) -> list[int]:

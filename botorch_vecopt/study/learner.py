@@ -121,7 +121,6 @@ class ProcessLearner(Learner):
 
     def refit(self, tally: Tally, resolution: np.ndarray, last: Fit | None, now: bool) -> Fit:
         if last is not None:
-            last = last.completed(self.structure)
             size, learning = data_size(tally), np.isnan(self.problem.noise.variance)
             grown = size >= last.size * np.array([[1.15], [1.3], [1.3]]) + 1
             grown[2] &= learning

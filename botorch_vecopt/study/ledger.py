@@ -7,6 +7,7 @@ import numpy as np
 
 from botorch_vecopt.algorithms.base import Request
 from botorch_vecopt.models.tally import Tally
+from botorch_vecopt.study.failures import Failures
 
 # An arm is set aside after this many failures in a row, or this many results in a row that lack one
 # metric which was asked for.
@@ -20,9 +21,15 @@ class Ledger:
         self.count = 0
         self.pending: list[Request] = []
         self.distinct: set[int] = set()
+        #: Arms that must not be evaluated again, whatever their record.
+        self.retired: set[int] = set()
+        #: The arms that `Study.optimize` is running, and those that it ran when a process died.
+        self.started: list[int] = []
+        self.deaths: list[int] = []
         self._arms, self._rows = np.empty(64, dtype=int), np.empty((64, 2, num_metrics))
+        self._asked: list[bool] = []  # for each row, whether all of its metrics were asked for
         self._tally, self._tallied = Tally(num_metrics), 0
-        self._streaks: dict[int, np.ndarray] = {}  # omissions of each metric, and then failures
+        self._failures = [*(Failures(_OMISSIONS) for _ in range(num_metrics)), Failures(_FAILURES)]
 
     @property
     def arms(self) -> np.ndarray:
@@ -47,32 +54,66 @@ class Ledger:
 
     @property
     def set_aside(self) -> list[int]:
-        streaks = self._streaks.items()
-        return sorted(arm for arm, streak in streaks if streak[-1] >= _FAILURES or streak.max() >= _OMISSIONS)
+        """The arms that keep failing, or keep lacking a metric."""
+        return sorted(set().union(*(failures.set_aside for failures in self._failures)))
+
+    @property
+    def unretried(self) -> list[int]:
+        """Those of them that have not failed again since."""
+        retried = set().union(*(failures.set_aside - failures.unretried for failures in self._failures))
+        return [arm for arm in self.set_aside if arm not in retried | self.retired]
+
+    @property
+    def suspects(self) -> set[int]:
+        """The arms on which only another arm's success can pass judgement."""
+        return set().union(*(failures.suspects for failures in self._failures))
+
+    @property
+    def spell(self) -> Counter[int]:
+        """Each arm's failures in the longest run of them that is still unbroken."""
+        return max((failures.spell for failures in self._failures), key=Counter.total)
 
     def record(self, arms: np.ndarray, values: np.ndarray, errors: np.ndarray) -> None:
+        """Add ``n`` rows, each with ``T`` values and standard errors, and settle the requests for them."""
+        waiting, asked = Counter(self.pending), []
+        single = any(metric is not None for _, metric in waiting)
+        for arm, gaps in zip(arms.tolist(), np.isnan(values), strict=True):
+            answered = _answered(waiting, arm, gaps) if single else [(arm, None)] * (waiting[arm, None] > 0)
+            for request in answered:
+                waiting[request] -= 1
+            asked.append((arm, None) in answered)
+        self._append(arms, values, errors, asked)
+        self._keep(waiting)
+
+    def _append(self, arms: np.ndarray, values: np.ndarray, errors: np.ndarray, asked: list[bool]) -> None:
         end = self.count + len(arms)
         if end > len(self._arms):
             self._arms = np.resize(self._arms, 2 * end)
             self._rows = np.resize(self._rows, (2 * end, *self._rows.shape[1:]))
         self._arms[self.count : end] = arms
         self._rows[self.count : end, 0], self._rows[self.count : end, 1] = values, errors
-        missing = np.isnan(values)
-        self.distinct.update(arms[~missing.all(1)].tolist())
-        waiting = Counter(self.pending)
-        single = any(metric is not None for _, metric in waiting)
-        for arm, gaps, whole in zip(arms.tolist(), missing, (~missing.any(1)).tolist(), strict=True):
-            answered = _answered(waiting, arm, gaps) if single else [(arm, None)] * (waiting[arm, None] > 0)
-            for request in answered:
-                waiting[request] -= 1
-            if whole:
-                self._streaks.pop(arm, None)
+        *omissions, failures = self._failures
+        for arm, gaps, whole in zip(arms.tolist(), np.isnan(values).tolist(), asked, strict=True):
+            if all(gaps):
+                if arm not in self.retired:
+                    failures.fail(arm)
                 continue
-            streak = self._streaks.get(arm, np.zeros(len(gaps) + 1, dtype=int))
-            omissions = (streak[:-1] + ((arm, None) in answered)) * gaps
-            self._streaks[arm] = np.append(omissions, (streak[-1] + 1) * gaps.all())
-        self._keep(waiting)
+            self.distinct.add(arm)
+            failures.succeed(arm)
+            for metric, gap in zip(omissions, gaps, strict=True):
+                if not gap:
+                    metric.succeed(arm)
+                elif whole:
+                    metric.fail(arm)
+        self._asked += asked
         self.count = end
+
+    def head(self, count: int) -> "Ledger":
+        """A ledger with only the first ``count`` rows."""
+        data = self.to_dict()
+        return Ledger.from_dict(
+            data | {key: data[key][:count] for key in ("arms", "values", "errors", "asked")}
+        )
 
     def cancel(self, arms: np.ndarray) -> None:
         """Forget the oldest pending request of each of ``arms``."""
@@ -93,21 +134,22 @@ class Ledger:
         self.pending = kept[::-1]
 
     def to_dict(self) -> dict[str, Any]:
-        streaks = [[arm, *streak.tolist()] for arm, streak in self._streaks.items()]
         return {
             "arms": self.arms,
             "values": self.values,
             "errors": self.errors,
+            "asked": np.array(self._asked, dtype=bool),
             "pending": self.pending,
-            "streaks": streaks,
+            "started": self.started,
+            "deaths": self.deaths,
         }
 
     @classmethod
     def from_dict(cls, data: dict[str, Any]) -> "Ledger":
         ledger = cls(data["values"].shape[1])
-        ledger.record(data["arms"], data["values"], data["errors"])
+        ledger._append(data["arms"], data["values"], data["errors"], data["asked"].tolist())
         ledger.pending = [(arm, metric) for arm, metric in data["pending"]]
-        ledger._streaks = {arm: np.array(streak) for arm, *streak in data["streaks"]}
+        ledger.started, ledger.deaths = data["started"], data["deaths"]
         return ledger
 
 

@@ -1,5 +1,6 @@
 """The user's arms, and their features as a kernel needs them."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from numbers import Integral
@@ -10,7 +11,9 @@ import pandas as pd
 import torch
 from torch import Tensor
 
-from botorch_vecopt.order.tables import as_numbers
+from botorch_vecopt.order.names import Name
+from botorch_vecopt.order.tables import as_numbers, by_name
+from botorch_vecopt.study.labels import clean, merged
 
 MAX_ARMS, MAX_FEATURES = 5_000_000, 1024
 
@@ -26,10 +29,6 @@ class Space:
     categorical: tuple[int, ...]
     has_features: bool
     sampled: bool = False  # the arms stand for a continuum, where no one of them is likely to be optimal
-
-    def like(self, other: "Space") -> bool:
-        """Whether hyperparameters for one space have a meaning in the other."""
-        return (self.values.shape[1], self.categorical) == (other.values.shape[1], other.categorical)
 
     @property
     def discrete(self) -> bool:
@@ -51,9 +50,17 @@ class Space:
 
 def read_table(pool: Any, what: str) -> pd.DataFrame:
     """A checked copy with positions as its index. Each column is numeric or categorical."""
+    table = _as_frame(pool, what)
+    columns = {name: _read_column(column, f"Column {name!r} of {what}") for name, column in table.items()}
+    return pd.DataFrame(columns, index=pd.RangeIndex(len(table)))
+
+
+def _as_frame(pool: Any, what: str) -> pd.DataFrame:
     if isinstance(pool, Integral) and not isinstance(pool, bool):
         pool = pd.DataFrame(index=pd.RangeIndex(max(int(pool), 0)))
-    elif not isinstance(pool, pd.DataFrame):
+    elif _has_names(pool):
+        pool = pd.DataFrame(pool)
+    else:
         if len(np.shape(pool)) != 2:
             raise ValueError(f"{what} must be a DataFrame, a K × d array or a number of arms.")
         check_size(np.shape(pool), what)
@@ -62,11 +69,24 @@ def read_table(pool: Any, what: str) -> pd.DataFrame:
     names = [int(name) if isinstance(name, Integral) else str(name) for name in pool.columns]
     if len(set(names)) < len(names):
         raise ValueError(f"{what} has two columns of one name: {names}.")
-    columns = {
-        name: _read_column(pool.iloc[:, place], f"Column {name!r} of {what}")
-        for place, name in enumerate(names)
-    }
-    return pd.DataFrame(columns, index=pd.RangeIndex(len(pool)))
+    pool = pool.set_axis(names, axis=1)
+    for name, column in pool.items():
+        if (missing := column.isna().to_numpy()).any():
+            raise ValueError(
+                f"Column {name!r} of {what} has a missing value (NaN) in row {missing.argmax()}."
+            )
+    return pool
+
+
+def _has_names(rows: Any) -> bool:
+    """Whether this is a DataFrame, or records with named fields."""
+    first = rows[0] if isinstance(rows, list) and rows else None
+    return isinstance(rows, pd.DataFrame) or isinstance(by_name(first), dict | pd.Series)
+
+
+def leaked(pool: pd.DataFrame, metrics: Sequence[Name]) -> list[str]:
+    """The columns that bear a metric's name."""
+    return [name for name in pool if isinstance(name, str) and name.strip() in metrics]
 
 
 def check_size(shape: tuple[int, ...], what: str) -> None:
@@ -79,15 +99,13 @@ def check_size(shape: tuple[int, ...], what: str) -> None:
 
 
 def _read_column(column: pd.Series, what: str) -> Any:
-    if column.isna().any():
-        raise ValueError(f"{what} has a missing value (NaN) in row {int(column.isna().to_numpy().argmax())}.")
     if isinstance(column.dtype, pd.CategoricalDtype):
-        return column.array.rename_categories([_label(level) for level in column.cat.categories])
+        codes, levels = merged(column.cat.categories, what)
+        return pd.Categorical.from_codes(codes[column.cat.codes], levels, column.cat.ordered)
     if column.dtype.kind in "OUS":
-        numbers = pd.to_numeric(column.map(_label).astype(object), errors="coerce")
+        numbers = pd.to_numeric(column.map(clean).astype(object), errors="coerce")
         if numbers.isna().any():
-            codes, levels = pd.factorize(column.map(_label))
-            return pd.Categorical.from_codes(codes, list(levels))
+            return _categories(column, [], what)
         column = numbers
     values = as_numbers(column, what)
     if not np.isfinite(values).all():
@@ -95,39 +113,42 @@ def _read_column(column: pd.Series, what: str) -> Any:
     return column.to_numpy({"b": bool, "i": np.int64, "u": np.int64}.get(column.dtype.kind, float), copy=True)
 
 
-def _label(level: Any) -> str | float:
-    level = level.item() if isinstance(level, np.generic) else level
-    return level if isinstance(level, str | int | float) else str(level)
+def _categories(column: pd.Series, known: Sequence[Any], what: str) -> pd.Categorical:
+    """A column's labels as levels, which begin with those ``known``."""
+    cells, labels = pd.factorize(column.astype(object).map(clean))
+    codes, levels = merged([*known, *labels], what)
+    return pd.Categorical.from_codes(codes[len(known) :][cells], levels)
 
 
 def append_rows(table: pd.DataFrame, rows: Any, what: str) -> pd.DataFrame:
     """``table`` followed by ``rows``, which must have the same columns."""
-    named = isinstance(rows, pd.DataFrame)
-    rows = read_table(rows, what)
+    named, rows = _has_names(rows), _as_frame(rows, what)
     if not named and rows.shape[1] == table.shape[1]:
         rows.columns = table.columns
     if set(rows) != set(table):
         raise ValueError(f"{what} must have the pool's columns, {list(table)}; got {list(rows)}.")
     check_size((len(table) + len(rows), table.shape[1]), "The pool")
-    columns = {}
-    for name, old in table.items():
-        new = rows[name]
-        if isinstance(old.dtype, pd.CategoricalDtype):
-            unseen = [level for level in pd.unique(new.astype(object)) if level not in old.cat.categories]
-            if unseen and old.cat.ordered:
-                raise ValueError(
-                    f"Column {name!r} of {what} has levels with no place in the pool's order: {unseen}."
-                )
-            old = old.cat.add_categories(unseen)
-            new = new.astype(object).astype(old.dtype)
-        elif isinstance(new.dtype, pd.CategoricalDtype):
-            new = pd.Series(as_numbers(new, f"Column {name!r} of {what}"))
-        columns[name] = pd.concat([old, new], ignore_index=True)
+    columns = {name: _appended(old, rows[name], f"Column {name!r} of {what}") for name, old in table.items()}
     return pd.DataFrame(columns, index=pd.RangeIndex(len(table) + len(rows)))
 
 
-def encode(pool: pd.DataFrame, targets: pd.DataFrame | None, device: torch.device) -> Space:
-    """Encode the pool. A target that equals one of its rows is that arm."""
+def _appended(old: pd.Series, new: pd.Series, what: str) -> Any:
+    if not isinstance(old.dtype, pd.CategoricalDtype):
+        numbers = _read_column(new, what)
+        return np.concatenate(
+            [old, as_numbers(numbers, what) if isinstance(numbers, pd.Categorical) else numbers]
+        )
+    known = list(old.cat.categories)
+    joined = _categories(pd.concat([old.astype(object), new.astype(object)]), known, what)
+    if old.cat.ordered and (unseen := list(joined.categories[len(known) :])):
+        raise ValueError(f"{what} has levels with no place in the pool's order: {unseen}.")
+    return joined.set_ordered(old.cat.ordered)
+
+
+def encode(
+    pool: pd.DataFrame, targets: pd.DataFrame | None, metrics: Sequence[Name], device: torch.device
+) -> Space:
+    """Encode the pool. A target that equals one of its rows is that arm, and no metric is a feature."""
     table, ranked = pool, np.arange(len(pool))
     if targets is not None:
         if not pool.shape[1]:
@@ -140,7 +161,9 @@ def encode(pool: pd.DataFrame, targets: pd.DataFrame | None, device: torch.devic
         table = table.iloc[np.concatenate([np.arange(len(pool)), len(pool) + np.flatnonzero(apart)])]
     values: list[np.ndarray] = []
     features, categorical = [], []
-    for name in sorted(table, key=lambda name: (isinstance(name, str), name)):
+    for name in sorted(
+        set(table) - set(leaked(table, metrics)), key=lambda name: (isinstance(name, str), name)
+    ):
         column = table[name]
         if isinstance(column.dtype, pd.CategoricalDtype):
             codes, levels = pd.factorize(column)

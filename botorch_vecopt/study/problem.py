@@ -1,6 +1,5 @@
 """A study's settings: checked once, and then plain data."""
 
-import re
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass
 from numbers import Integral, Real
@@ -20,11 +19,10 @@ from botorch_vecopt.order.cone import Cone
 from botorch_vecopt.order.geometry import Geometry
 from botorch_vecopt.order.goal import Goal
 from botorch_vecopt.order.names import MAX_OBJECTIVES, Name, parse_objectives
-from botorch_vecopt.order.tables import as_numbers, named_columns, objective_tolerances, per_name
+from botorch_vecopt.order.tables import as_numbers, by_name, named_columns, objective_tolerances, per_name
+from botorch_vecopt.study.constraints import Constraint, parse_constraints
 
 _ALGORITHMS = {kind.__name__: kind for kind in (Challenger, PSIPS, PaVeBa, PaVeBaIH, PaVeBaDE)}
-_NUMBER = r"(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?"
-_TERM = re.compile(rf"\s*([-+]?)\s*(?:({_NUMBER})\s*\*\s*)?([^\W\d][^-+*<>=]*)")
 
 
 def whole_number(value: Any, what: str, least: int) -> int:
@@ -51,34 +49,6 @@ def check_choices(algorithm: Any, cone: Any, delta: Any, guarantee: Any) -> None
         raise ValueError(f"delta must lie strictly between 0 and 1; got {delta!r}.")
     if guarantee not in ("cover", "contain"):
         raise ValueError(f"guarantee must be 'cover' or 'contain'; got {guarantee!r}.")
-
-
-@dataclass(frozen=True)
-class Constraint:
-    """``Σ weights[name] × name ≥ bound``."""
-
-    weights: dict[str, float]
-    bound: float
-
-    @classmethod
-    def parse(cls, text: Any, objectives: Sequence[Name]) -> "Constraint":
-        match = isinstance(text, str) and re.fullmatch(rf"\s*(.+?)\s*(<=|>=)\s*([-+]?{_NUMBER})\s*", text)
-        if not match or not (
-            match[1] in objectives or re.fullmatch(f"(?:{_TERM.pattern})+", _spaced(match[1]))
-        ):
-            raise ValueError(
-                f"Cannot read the constraint {text!r}. Write it like 'memory <= 512' or 'a + 2*b >= 1'."
-            )
-        direction = 1.0 if match[2] == ">=" else -1.0
-        weights: dict[str, float] = {}
-        for sign, factor, name in [("", "", match[1])] if match[1] in objectives else _TERM.findall(match[1]):
-            weights[name.strip()] = weights.get(name.strip(), 0) + direction * float(sign + (factor or "1"))
-        return cls(weights, direction * float(match[3]))
-
-
-def _spaced(text: str) -> str:
-    """A hyphen inside a word could be a name or a difference, so it is made unreadable."""
-    return re.sub(r"(?<=[^\W\d])(?<!\d[eE])-(?=\w)", "=", text)
 
 
 @dataclass(frozen=True)
@@ -118,8 +88,7 @@ class Problem:
     ) -> "Problem":
         check_choices(algorithm, cone, delta, guarantee)
         names, signs = parse_objectives(objectives)
-        listed = [constraints] if isinstance(constraints, str) else list(constraints or ())
-        limits = [item if isinstance(item, Constraint) else Constraint.parse(item, names) for item in listed]
+        limits = parse_constraints(constraints, names)
         if limits and isinstance(objectives, Integral):
             raise ValueError("Constraints name metrics, so give the objectives as names too.")
         metrics = list(dict.fromkeys([*names, *(name for limit in limits for name in limit.weights)]))
@@ -198,11 +167,10 @@ class Problem:
         return cls(**(data | parts))
 
 
-def _per_metric(given: Any, metrics: list[Name], num_objectives: int, what: str) -> np.ndarray:
+def by_metric(given: Any, metrics: list[Name], num_objectives: int, what: str) -> np.ndarray:
     """As `per_name`, but a sequence may stop after the objectives."""
-    if not isinstance(given, Mapping | pd.Series | None) and as_numbers(given, what).shape == (
-        num_objectives,
-    ):
+    named = isinstance(by_name(given), Mapping | pd.Series | None)
+    if not named and as_numbers(given, what).shape == (num_objectives,):
         given = dict(enumerate(as_numbers(given, what)))
     return per_name(given, metrics, what)
 
@@ -211,7 +179,7 @@ def parse_epsilon(
     epsilon: Any, metrics: list[Name], num_objectives: int, earlier: np.ndarray | None = None
 ) -> np.ndarray:
     """One tolerance per metric. Those left out keep an ``earlier`` positive one, or else are NaN."""
-    values = _per_metric(epsilon, metrics, num_objectives, "epsilon")
+    values = by_metric(epsilon, metrics, num_objectives, "epsilon")
     if earlier is not None and earlier[0] != 0 and values[0] != 0:
         values = np.where(np.isnan(values), earlier, values)
     if objective_tolerances(values[:num_objectives]):
@@ -223,7 +191,7 @@ def parse_epsilon(
 
 def _parse_noise(deviation: Any, covariance: Any, metrics: list[Name], num_objectives: int) -> KnownNoise:
     if covariance is None:
-        return KnownNoise(_per_metric(deviation, metrics, num_objectives, "noise_std") ** 2)
+        return KnownNoise(by_metric(deviation, metrics, num_objectives, "noise_std") ** 2)
     if deviation is not None:
         raise ValueError("Give noise_std or noise_cov, not both.")
     if isinstance(covariance, pd.DataFrame) and isinstance(metrics[0], str):

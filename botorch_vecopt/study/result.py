@@ -71,15 +71,12 @@ class Result:
             f"{label(name)} {value:.3g} (asked {self.epsilon[name]:.3g})"
             for name, value in self.achieved_epsilon.items()
         )
-        lines = [
+        return [
             f"{len(self.pareto)} of {len(self._estimates)} arms returned after "
             f"{self.num_evaluations} evaluations, with confidence {self.confidence:.3f}.",
             self.reason,
             f"Achieved epsilon: {tolerances}.",
         ]
-        return lines + [f"Set aside after repeated failures: {_listed(self.failed)}."] * bool(
-            len(self.failed)
-        )
 
     def __repr__(self) -> str:
         return "\n".join([*self._headline(), f"Pareto set: {_listed(self.pareto)}"])
@@ -188,6 +185,8 @@ def result_of(engine: Engine, table: pd.DataFrame | None) -> Result:
     ledger, stop, ending = engine.ledger, engine.stop, None
     if ledger.count >= engine.budget:
         ending = f"the budget of {engine.budget} evaluations (max_evaluations) is spent"
+    elif stop is None and engine.stalled:
+        ending = _outage(engine)
     elif stop is None and engine.exhausted:
         ending = "no evaluation is left that could say more" if len(engine.ranked) else "every arm failed"
     informed, arms = engine.informed, engine.space.ranked
@@ -201,4 +200,20 @@ def result_of(engine: Engine, table: pd.DataFrame | None) -> Result:
         units=engine.resolution if informed else engine.memory.units,
         ending=ending,
     )
-    return replace(result, failed=np.array(ledger.set_aside, dtype=int), _arms=table)
+    failed, reason = np.array(engine.set_aside, dtype=int), result.reason
+    if len(failed):
+        reason += f" This leaves out the arms that were set aside after failing: {_listed(failed)}."
+    return replace(result, failed=failed, reason=reason, _arms=table)
+
+
+def _outage(engine: Engine) -> str:
+    ledger = engine.ledger
+    if not ledger.distinct:
+        return "every arm failed"
+    count = ledger.spell.total()
+    lacking = [
+        name
+        for name, gaps in zip(engine.problem.metrics, np.isnan(ledger.values[-count:]).T, strict=True)
+        if gaps.all()
+    ]
+    return f"the last {count} evaluations gave no value of {lacking}. The run goes on once one does"

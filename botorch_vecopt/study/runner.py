@@ -2,87 +2,67 @@
 
 import logging
 import os
-import signal
-import threading
+import secrets
 import time
-from collections.abc import Callable, Iterator, Mapping
-from concurrent.futures import FIRST_COMPLETED, BrokenExecutor, Executor, Future, wait
-from contextlib import contextmanager, nullcontext
-from typing import TYPE_CHECKING, Any
+from collections.abc import Callable
+from concurrent.futures import FIRST_COMPLETED, BrokenExecutor, Future, wait
+from contextlib import nullcontext
+from pathlib import Path
+from typing import Any, Protocol
 
 import numpy as np
 from tqdm import tqdm
 
-if TYPE_CHECKING:
-    from botorch_vecopt.study.study import Study
+from botorch_vecopt.study.checkpoint import ConflictError
+from botorch_vecopt.study.engine import Engine
+from botorch_vecopt.study.outcomes import InfiniteValueError
+from botorch_vecopt.study.result import Result
+from botorch_vecopt.study.workers import Workers, uninterrupted
 
 _log = logging.getLogger("botorch_vecopt")
+_PATIENCE = 40  # failures in a row, after which the function is taken to be broken
 
 
-class _Inline(Executor):
-    """Evaluates in the calling thread."""
+class _Study(Protocol):
+    _engine: Engine
 
-    _max_workers = 1
+    def tell(self, arms: Any, Y: Any) -> None: ...
 
-    def submit(self, fn: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Future[Any]:
-        future: Future[Any] = Future()
-        try:
-            future.set_result(fn(*args, **kwargs))
-        except Exception as error:
-            future.set_exception(error)
-        return future
+    def result(self) -> Result: ...
 
-
-def _capacity(executor: Any) -> int:
-    """The executor's number of workers, which `concurrent.futures` has no public way to ask."""
-    if hasattr(executor, "_client"):  # Dask
-        return max(sum(executor._client.nthreads().values()), 1)
-    return getattr(executor, "_max_workers", None) or os.cpu_count() or 1
-
-
-@contextmanager
-def _uninterrupted() -> Iterator[None]:
-    """Hold a Ctrl-C back until the block has ended."""
-    if threading.current_thread() is not threading.main_thread():
-        yield
-        return
-    held: list[int] = []
-    previous = signal.signal(signal.SIGINT, lambda number, _: held.append(number))
-    try:
-        yield
-    finally:
-        signal.signal(signal.SIGINT, previous)
-        if held:
-            signal.raise_signal(signal.SIGINT)
+    def save(self, path: str | os.PathLike[str]) -> None: ...
 
 
 class Runner:
-    """Keeps an executor busy until the study is done."""
+    """Keeps the workers busy until the study is done."""
 
     def __init__(
         self,
-        study: "Study",
+        study: _Study,
         function: Callable[[int], Any],
-        executor: Executor | None,
+        workers: Workers,
         checkpoint: str | os.PathLike[str] | None,
     ) -> None:
-        self._study, self._function, self._checkpoint = study, function, checkpoint
-        self._executor = executor or _Inline()
+        self._study, self._function, self._workers, self._checkpoint = study, function, workers, checkpoint
         self._running: dict[Future[Any], int] = {}
+        self._queue: list[int] = []
+        self._alone: list[int] = []  # Arms that were running when a process died. Each runs by itself.
+        self._errors: list[BaseException] = []  # of the failures since the last success
+        self._succeeded = False
         self._next_report = 0.0
 
-    def run(self, workers: int | None, progress: bool) -> None:
-        study, workers = self._study, workers or _capacity(self._executor)
+    @property
+    def _engine(self) -> Engine:
+        return self._study._engine
+
+    def run(self, capacity: int, progress: bool) -> None:
         self._save()  # A path that cannot be written is found before any evaluation is spent.
-        queue = study.pending.tolist()  # What an earlier process left unfinished.
-        with tqdm(initial=study.num_evaluations, unit=" evaluations", disable=not progress) as bar:
+        self._resume()
+        with tqdm(initial=self._engine.ledger.count, unit=" evaluations", disable=not progress) as bar:
             try:
-                while self._running or not study.done:
-                    if not queue and len(self._running) < workers:
-                        queue = study.ask(workers - len(self._running)).tolist()
-                    while queue and len(self._running) < workers:
-                        self._submit(queue.pop(0))
+                while self._fill(capacity):
                     self._collect()
+                    self._raise_if_all_fail()
                     if progress:
                         self._report(bar)
             finally:
@@ -91,62 +71,156 @@ class Runner:
                 self._next_report = 0
                 self._report(bar)
 
-    def _submit(self, arm: int) -> None:
-        with nullcontext() if isinstance(self._executor, _Inline) else _uninterrupted():
-            self._running[self._executor.submit(self._function, arm)] = arm
+    def _resume(self) -> None:
+        """Queue what an earlier process left unfinished. A second death during an arm is its failure."""
+        ledger = self._engine.ledger
+        started, ledger.started = ledger.started, []
+        ledger.deaths = ledger.deaths + started
+        for arm in started:
+            if ledger.deaths.count(arm) > 1:
+                _log.warning("Arm %d failed: the process has died during it more than once.", arm)
+                self._tell_failure(arm)
+        for arm, _ in ledger.pending:
+            (self._alone if arm in started else self._queue).append(arm)
+        if self._engine.stalled:  # The function may have been mended since.
+            self._queue += self._engine.controls()[:_PATIENCE].tolist()
+
+    def _fill(self, capacity: int) -> bool:
+        """Start what can be started, and say whether anything is running."""
+        engine = self._engine
+        if self._alone:
+            self._start([] if self._running else [self._alone.pop(0)])
+        elif (free := capacity - len(self._running)) > 0 and (not engine.done or engine.stalled):
+            self._queue = self._queue or [arm for arm, _ in engine.ask(free)]
+            arms, self._queue = self._queue[:free], self._queue[free:]
+            self._start(arms)
+        return bool(self._running)
+
+    def _start(self, arms: list[int]) -> None:
+        if arms:
+            self._engine.ledger.started = [*self._running.values(), *arms]
+            self._save()
+        for arm in arms:
+            with nullcontext() if self._workers.inline else uninterrupted():
+                self._running[self._submit(arm)] = arm
+
+    def _submit(self, arm: int) -> Future[Any]:
+        try:
+            return self._workers.submit(self._function, arm)
+        except BrokenExecutor as error:  # A worker died just now. `_collect` deals with it.
+            future: Future[Any] = Future()
+            future.set_exception(error)
+            return future
 
     def _collect(self) -> None:
         """Wait for at least one evaluation, and tell all that have ended."""
         ended = wait(self._running, return_when=FIRST_COMPLETED).done
-        with _uninterrupted():
-            for future in [future for future in self._running if future in ended]:
+        if any(isinstance(future.exception(), BrokenExecutor) for future in ended):
+            ended = wait(self._running).done
+        with uninterrupted():
+            lost = [future for future in ended if isinstance(future.exception(), BrokenExecutor)]
+            for future in [future for future in self._running if future in ended and future not in lost]:
                 self._tell(self._running.pop(future), future)
+            if lost:
+                self._recover([self._running.pop(future) for future in lost], lost[0].exception())
+            self._engine.ledger.started = list(self._running.values())
             self._save()
 
-    def _tell(self, arm: int, future: Future[Any]) -> None:
-        study = self._study
-        if (error := future.exception()) is None:
-            outcome, sem = future.result(), None
-            if isinstance(outcome, Mapping) and any(isinstance(value, tuple) for value in outcome.values()):
-                sem = {
-                    name: value[1]
-                    for name, value in outcome.items()
-                    if isinstance(value, tuple) and name in study.metrics
-                }
-                outcome = {
-                    name: value[0] if isinstance(value, tuple) else value for name, value in outcome.items()
-                }
-            study.tell([arm], outcome, sem or None)
-        elif isinstance(error, BrokenExecutor) or not isinstance(error, Exception):
+    def _recover(self, arms: list[int], error: Any) -> None:
+        """One of ``arms`` killed its worker. If it is not clear which, each is run again alone."""
+        restarted = self._workers.restart()
+        if restarted and len(arms) > 1:
+            self._alone += arms
+            return
+        for arm in arms:
+            self._fail(arm, error)
+        if not restarted:
+            error.add_note(f"The executor broke while it ran arms {arms}. Each counts as a failure.")
             raise error
+
+    def _tell(self, arm: int, future: Future[Any]) -> None:
+        ledger = self._engine.ledger
+        ledger.deaths = [other for other in ledger.deaths if other != arm]
+        if isinstance(error := future.exception(), KeyboardInterrupt):
+            raise error
+        if error is not None:
+            return self._fail(arm, error)
+        try:
+            self._study.tell([arm], future.result())
+        except ValueError as unreadable:
+            if not ledger.distinct and not isinstance(unreadable, InfiniteValueError):
+                unreadable.add_note(f"This is what fn returned for arm {arm}.")
+                raise
+            return self._fail(arm, unreadable)
+        if np.isnan(ledger.values[-1]).all():
+            self._errors.append(ValueError(f"fn returned only NaN for arm {arm}."))
         else:
-            _log.warning("The evaluation of arm %d failed: %r", arm, error)
-            study.tell([arm], np.full(len(study.metrics), np.nan))
+            self._errors, self._succeeded = [], True
+        return None
+
+    def _fail(self, arm: int, error: BaseException) -> None:
+        _log.warning("The evaluation of arm %d failed: %r", arm, error)
+        self._errors.append(error)
+        self._tell_failure(arm)
+
+    def _tell_failure(self, arm: int) -> None:
+        self._study.tell([arm], np.full(len(self._engine.problem.metrics), np.nan))
+
+    def _raise_if_all_fail(self) -> None:
+        """Raise the function's error. Its failures say nothing of the arms, so they spend no budget."""
+        engine, errors = self._engine, self._errors
+        if not errors:
+            return
+        ending = not (self._running or self._queue or self._alone) and engine.done
+        if len(errors) >= _PATIENCE or (ending and (engine.stalled or not self._succeeded)):
+            self._drain()
+            if errors is self._errors:  # Nothing that was still running has succeeded.
+                engine.forget_last(len(errors))
+                errors[-1].add_note(
+                    f"The last {len(errors)} evaluations all failed, and are not held against their arms. "
+                    "Call optimize again once this is mended."
+                )
+                raise errors[-1]
+
+    def _drain(self) -> None:
+        """Keep every result that has been paid for."""
+        with uninterrupted():
+            withdrawn = [future for future in self._running if self._workers.cancel(future)]
+            self._queue += [self._running.pop(future) for future in withdrawn]
+        if self._running:
+            _log.warning("Waiting for %d running evaluations. Ctrl-C abandons them.", len(self._running))
+        while self._running:
+            try:
+                self._collect()
+            except Exception as error:  # The first error is the one to raise.
+                _log.warning("While waiting: %r", error)
 
     def _wind_down(self) -> None:
-        """Keep every result that has been paid for, and leave nothing pending."""
+        """Leave nothing pending."""
         try:
-            with _uninterrupted():
-                self._running = {future: arm for future, arm in self._running.items() if not future.cancel()}
-            if self._running:
-                _log.warning("Waiting for %d running evaluations. Ctrl-C abandons them.", len(self._running))
-            while self._running:
-                try:
-                    self._collect()
-                except Exception as error:  # The first error is the one to raise.
-                    _log.warning("A result could not be kept: %r", error)
+            self._drain()
         finally:
-            with _uninterrupted():
-                self._study.cancel(self._study.pending)
+            with uninterrupted():
+                ledger = self._engine.ledger
+                ledger.started = []
+                self._engine.cancel(np.array([arm for arm, _ in ledger.pending], dtype=int))
                 self._save()
 
     def _save(self) -> None:
-        if self._checkpoint is not None:
+        if self._checkpoint is None:
+            return
+        try:
             self._study.save(self._checkpoint)
+        except ConflictError as error:
+            if self._engine.ledger.started or self._succeeded:  # Another process has taken the file over.
+                path = Path(self._checkpoint)
+                self._checkpoint = path.with_stem(f"{path.stem}-{secrets.token_hex(3)}")
+                error.add_note(f"This study's own results are in {self._checkpoint}.")
+            raise
 
     def _report(self, bar: tqdm) -> None:
         """Show the confidence, spending at most a tenth of the time on it."""
-        bar.update(self._study.num_evaluations - bar.n)
+        bar.update(self._engine.ledger.count - bar.n)
         if (start := time.monotonic()) >= self._next_report:
             result = self._study.result()
             bar.set_postfix(confidence=f"{result.confidence:.3f}", answer=len(result.pareto))

@@ -2,14 +2,11 @@
 
 import io
 import json
-import os
-import secrets
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-VERSION = 2
+VERSION = 3
 
 
 def to_bytes(kind: str, content: dict[str, Any]) -> bytes:
@@ -30,8 +27,8 @@ def to_bytes(kind: str, content: dict[str, Any]) -> bytes:
     return buffer.getvalue()
 
 
-def from_bytes(kind: str, data: bytes, what: str) -> dict[str, Any]:
-    """Unpack what `to_bytes` wrote. ``what`` names it in an error."""
+def from_bytes(kind: str, data: bytes, what: str) -> tuple[dict[str, Any], int]:
+    """Unpack what `to_bytes` wrote, and give its format version. ``what`` names it in an error."""
     try:
         with np.lib.npyio.NpzFile(io.BytesIO(data), allow_pickle=False) as archive:
             text = archive["header"].tobytes()
@@ -40,7 +37,7 @@ def from_bytes(kind: str, data: bytes, what: str) -> dict[str, Any]:
             if found == kind and not newer:
                 return json.loads(
                     text, object_hook=lambda item: archive[item["$array"]] if "$array" in item else item
-                )["content"]
+                )["content"], header["version"]
     except Exception as error:  # zipfile, zlib, json and NumPy each have errors of their own.
         raise ValueError(f"{what} is damaged, or was not saved by botorch_vecopt: {error}") from error
     if found != kind:
@@ -49,17 +46,3 @@ def from_bytes(kind: str, data: bytes, what: str) -> dict[str, Any]:
         f"{what} has format version {header['version']}, newer than this release reads ({VERSION}). "
         "Upgrade botorch_vecopt."
     )
-
-
-def write_atomically(path: str | os.PathLike[str], data: bytes) -> None:
-    """Replace the file at once: whenever the process dies, it holds the old data or the new."""
-    target = Path(path).resolve()
-    temporary = target.with_name(f".{target.name}.{secrets.token_hex(4)}.tmp")
-    try:
-        with temporary.open("wb") as file:
-            file.write(data)
-            file.flush()
-            os.fsync(file.fileno())
-        os.replace(temporary, target)
-    finally:
-        temporary.unlink(missing_ok=True)

@@ -3,6 +3,7 @@
 import os
 from collections.abc import Callable, Sequence
 from concurrent.futures import Executor
+from contextlib import closing
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, Self
@@ -14,17 +15,18 @@ import torch
 from botorch_vecopt.algorithms.base import Algorithm
 from botorch_vecopt.order.cone import Cone
 from botorch_vecopt.order.names import Name
-from botorch_vecopt.study import storage
+from botorch_vecopt.order.tables import as_positions
+from botorch_vecopt.study import checkpoint as files
+from botorch_vecopt.study import migration, storage
 from botorch_vecopt.study.engine import Engine, Memory
 from botorch_vecopt.study.history import history
 from botorch_vecopt.study.ledger import Ledger
-from botorch_vecopt.study.outcomes import read_arms, read_errors, read_rows
-from botorch_vecopt.study.pool import append_rows, encode, read_table, table_from_dict, table_to_dict
+from botorch_vecopt.study.outcomes import check_pairing, read_outcomes
+from botorch_vecopt.study.pool import append_rows, encode, leaked, read_table, table_from_dict, table_to_dict
 from botorch_vecopt.study.problem import Problem, check_choices, parse_epsilon, whole_number
 from botorch_vecopt.study.result import Result, result_of
 from botorch_vecopt.study.runner import Runner
-
-_FORMAT = "botorch_vecopt.Study"
+from botorch_vecopt.study.workers import workers_for
 
 
 class Study:
@@ -93,12 +95,17 @@ class Study:
             seed=seed,
         )
         self._pool, self._targets = read_table(pool, "The pool"), None
+        if names := leaked(self._pool, problem.metrics):
+            raise ValueError(
+                f"The pool has columns named like the metrics {names}, which would leak the outcomes into "
+                "the model. Drop them from the pool, or rename them if they are settings."
+            )
         if targets is not None:
             self._targets = append_rows(self._pool, targets, "targets")[len(self._pool) :].reset_index(
                 drop=True
             )
         device = pool.device if isinstance(pool, torch.Tensor) else torch.device("cpu")
-        self._engine = Engine(problem, encode(self._pool, self._targets, device))
+        self._engine = Engine(problem, encode(self._pool, self._targets, problem.metrics, device))
 
     @property
     def done(self) -> bool:
@@ -159,18 +166,21 @@ class Study:
                 or dict by name. NaN means not measured, and a row of NaN is a failure.
             sem: The values' standard errors, in the same form. They replace the known or learned noise.
         """
-        problem, arms = self._engine.problem, read_arms(arms, len(self._pool))
-        values = read_rows(Y, len(arms), problem.metrics, "Y", partial=problem.costs is not None)
-        self._engine.tell(arms, values, read_errors(sem, len(arms), problem.metrics))
+        problem, arms = self._engine.problem, as_positions(arms, len(self._pool), "arms")
+        if "arm" not in [*problem.metrics, *self._pool]:
+            check_pairing(Y, arms, "Y")
+            check_pairing(sem, arms, "sem")
+        self._engine.tell(arms, *read_outcomes(Y, sem, len(arms), problem.metrics, problem.costs is not None))
 
     def cancel(self, arms: Any) -> None:
         """Stop waiting for these pending positions."""
-        self._engine.cancel(read_arms(arms, len(self._pool)))
+        self._engine.cancel(as_positions(arms, len(self._pool), "arms"))
 
     def add_arms(self, rows: Any) -> np.ndarray:
         """Append rows to the pool, or a number of arms if it has no features. Returns their positions."""
         pool, engine = append_rows(self._pool, rows, "The new arms"), self._engine
-        self._engine = engine.changed(engine.problem, encode(pool, self._targets, engine.space.values.device))
+        space = encode(pool, self._targets, engine.problem.metrics, engine.space.values.device)
+        self._engine = engine.changed(engine.problem, space)
         self._pool = pool
         return np.arange(engine.space.size, len(pool))
 
@@ -218,7 +228,7 @@ class Study:
 
         Args:
             fn: Takes one position and returns its row of values. In a dict, a value may be ``(mean, sem)``.
-                An exception counts as a failure.
+                An exception or an infinite value counts as a failure. If all calls fail, its error is raised.
             executor: Any `concurrent.futures.Executor`. By default ``fn`` runs in this thread.
             workers: How many evaluations to keep running. The default is the executor's size.
             checkpoint: A file to `save` to after every result.
@@ -226,13 +236,16 @@ class Study:
         """
         if not callable(fn):
             raise ValueError(f"fn must be a function of an arm's position; got {fn!r}.")
-        Runner(self, fn, executor, checkpoint).run(
-            None if workers is None else whole_number(workers, "workers", 1), progress
-        )
+        capacity = None if workers is None else whole_number(workers, "workers", 1)
+        with closing(workers_for(executor)) as pool:
+            Runner(self, fn, pool, checkpoint).run(capacity or pool.capacity, progress)
         return self.result()
 
-    def save(self, path: str | os.PathLike[str]) -> None:
-        """Write the whole study to one file, atomically."""
+    def save(self, path: str | os.PathLike[str], *, overwrite: bool = False) -> None:
+        """Write the whole study to one file, atomically.
+
+        Unless ``overwrite`` is set, a file that holds results which this study lacks is left as it is.
+        """
         engine = self._engine
         content = {
             "problem": engine.problem.to_dict(),
@@ -241,18 +254,21 @@ class Study:
             "ledger": engine.ledger.to_dict(),
             "memory": engine.memory.to_dict(),
         }
-        storage.write_atomically(path, storage.to_bytes(_FORMAT, content))
+        files.write(path, storage.to_bytes(files.FORMAT, content), None if overwrite else engine.ledger)
 
     @classmethod
     def load(cls, path: str | os.PathLike[str], device: torch.device | str = "cpu") -> Self:
         """Read a saved study. It goes on exactly as the saved one would have. No code in the file is run."""
-        content, study = storage.from_bytes(_FORMAT, Path(path).read_bytes(), str(path)), cls.__new__(cls)
+        content, version = storage.from_bytes(files.FORMAT, Path(path).read_bytes(), str(path))
+        study = cls.__new__(cls)
         try:
+            content = migration.upgraded(content, version)
+            problem = Problem.from_dict(content["problem"])
             study._pool = table_from_dict(content["pool"])
             study._targets = content["targets"] and table_from_dict(content["targets"])
-            space = encode(study._pool, study._targets, torch.device(device))
+            space = encode(study._pool, study._targets, problem.metrics, torch.device(device))
             ledger, memory = Ledger.from_dict(content["ledger"]), Memory.from_dict(content["memory"])
-            study._engine = Engine(Problem.from_dict(content["problem"]), space, ledger, memory)
+            study._engine = Engine(problem, space, ledger, memory)
         except (KeyError, IndexError, TypeError, ValueError) as error:
             raise ValueError(f"{path} is damaged: {error!r}") from error
         return study

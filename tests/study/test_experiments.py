@@ -87,22 +87,6 @@ def test_the_answer_is_the_front_of_the_feasible_arms(constraint):
     )
 
 
-def test_an_arm_that_keeps_failing_is_set_aside():
-    broken, values = int(Y.sum(1).argmax()), Y.copy()
-    values[broken] = np.nan
-    study = Study(len(X), 2, 0.1, noise_std=0, seed=0)
-    assert run(study, values.__getitem__).count(broken) == 3
-    result = study.result()
-    assert result.certified and result.failed.tolist() == [broken] and broken not in result.pareto
-
-
-@pytest.mark.parametrize("pool", [3, X[:3]])
-def test_when_everything_fails_the_study_ends(pool):
-    study = Study(pool, 2, seed=0)
-    run(study, lambda arms: np.full((len(arms), 2), np.nan))
-    assert study.result().reason == "Not certified: every arm failed."
-
-
 def test_late_results_in_any_order_and_cancelled_arms():
     study, evaluate, generator = (
         Study(X, 2, 0.1, noise_std=0.05, seed=0),

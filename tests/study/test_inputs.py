@@ -92,7 +92,7 @@ def test_columns_get_a_scale_that_suits_them():
     pool = pd.DataFrame(
         {"a rate": [1e-4, 1e-3, 1e-2, 1e-1], "b depth": [1, 2, 3, 4], "c kind": list("xyxz"), "d": 1}
     )
-    space = encode(read_table(pool, "pool"), None, torch.device("cpu"))
+    space = encode(read_table(pool, "pool"), None, [], torch.device("cpu"))
     assert space.categorical == (2,)
     np.testing.assert_allclose(
         space.features.T, [np.arange(4) / 3, np.arange(4) / 3, [0, 1, 0, 2]], atol=1e-6

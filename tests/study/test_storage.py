@@ -1,9 +1,6 @@
 import copy
 import io
 import json
-import os
-import subprocess
-import sys
 from pathlib import Path
 
 import numpy as np
@@ -11,7 +8,6 @@ import pandas as pd
 import pytest
 
 from botorch_vecopt import PSIPS, Challenger, Cone, PaVeBa, PaVeBaDE, PaVeBaIH, Study
-from botorch_vecopt.study import storage
 from tests.helpers import arc, noisy, run
 
 X, Y = arc(20)
@@ -60,12 +56,6 @@ def test_a_deep_copy_goes_its_own_way():
     assert study.num_evaluations == 12 and run(study, noisy(Y, 0.05)) == asked
 
 
-def test_a_version_1_fit_gives_the_posterior_that_its_release_gave():
-    belief = Study.load(FIXTURE)._engine.view(refit=False).situation.belief
-    assert belief.mean[-1].tolist() == pytest.approx([0.20186468, -1.67566775, 0.36962446])
-    assert belief.covariance[-1].diagonal().tolist() == pytest.approx([9.022232e-4, 7.177504e-4, 3.658773e-4])
-
-
 @pytest.mark.parametrize("version", [1, 2])
 def test_a_file_of_each_version_opens_whole_and_goes_on(version):
     study = Study.load(FIXTURE.with_name(f"study_v{version}.npz"))
@@ -75,15 +65,6 @@ def test_a_file_of_each_version_opens_whole_and_goes_on(version):
     np.testing.assert_allclose(study.observations, values[study.observations.index], atol=0.2)
     assert study.num_evaluations == 16
     assert study.optimize(noisy(values, 0.03), progress=False).certified
-
-
-def test_a_process_killed_during_a_save_leaves_the_old_file(tmp_path):
-    path = tmp_path / "study"
-    Study(3, 2).save(path)
-    script = "import os, runpy, sys; os.fsync = lambda _: os._exit(9);"
-    script += "runpy.run_path(sys.argv[1])['write_atomically'](sys.argv[2], b'new')"
-    assert subprocess.run([sys.executable, "-c", script, storage.__file__, os.fspath(path)]).returncode == 9
-    assert len(Study.load(path).pool) == 3
 
 
 def packed(header, **arrays):
@@ -103,7 +84,7 @@ class Trap:
         (lambda: FIXTURE.read_bytes()[:-40], "damaged"),
         (lambda: FIXTURE.read_bytes()[:200] + bytes(8) + FIXTURE.read_bytes()[208:], "damaged"),
         (lambda: packed({"format": "botorch_vecopt.Study", "version": 1, "content": {}}), "damaged"),
-        (lambda: packed({"format": "botorch_vecopt.Study", "version": 3}), "version 3, newer"),
+        (lambda: packed({"format": "botorch_vecopt.Study", "version": 99}), "version 99, newer"),
         (
             lambda: packed(
                 {"format": "botorch_vecopt.Study", "version": 1, "content": {"$array": "a"}}, a=[Trap()]

@@ -1,0 +1,45 @@
+"""The levels of a categorical column, however they were typed."""
+
+import warnings
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+Label = str | int | float
+
+
+def clean(value: Any) -> Label:
+    """A cell as a plain number, or as text without the spaces around it."""
+    value = value.item() if isinstance(value, np.generic) else value
+    return value if isinstance(value, int | float) else str(value).strip()
+
+
+def merged(labels: Iterable[Any], what: str) -> tuple[np.ndarray, list[Label]]:
+    """Each label's code, and the levels in order of first sight.
+
+    A number and the text that spells it are one level. Two texts are one only if they are equal, so
+    "1.1" and "1.10" stay apart.
+    """
+    cleaned = [clean(label) for label in labels]
+    texts = [label for label in cleaned if isinstance(label, str)]
+    values = pd.to_numeric(pd.Series(texts, dtype=object), errors="coerce").tolist()
+    spelling = dict(zip(values[::-1], texts[::-1], strict=True))
+    keys = [str(label) if isinstance(label, bool) else spelling.get(label, label) for label in cleaned]
+    codes = pd.factorize(np.array(keys, dtype=object))[0]
+    levels = [cleaned[first] for first in np.unique(codes, return_index=True)[1]]
+    _warn_of_case(levels, what)
+    return codes, levels
+
+
+def _warn_of_case(levels: Sequence[Label], what: str) -> None:
+    first: dict[str, Label] = {}
+    for level in levels:
+        if (other := first.setdefault(str(level).casefold(), level)) is not level:
+            warnings.warn(
+                f"{what} has the labels {other!r} and {level!r}, which differ only in case. "
+                "They are kept apart.",
+                stacklevel=2,
+            )
+            return
