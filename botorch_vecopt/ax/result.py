@@ -7,13 +7,12 @@ import numpy as np
 import pandas as pd
 from ax.core.experiment import Experiment
 
-from botorch_vecopt.algorithms.driver import Progress
 from botorch_vecopt.ax.run import Run
 from botorch_vecopt.ax.settings import Settings
 from botorch_vecopt.ax.strategy import ParetoSetStrategy
 from botorch_vecopt.order.cone import Cone
+from botorch_vecopt.study.problem import by_metric
 from botorch_vecopt.study.result import Result, result_of
-from botorch_vecopt.study.units import stated_units
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -60,12 +59,16 @@ def run_for(experiment: Experiment, strategy: Any, changes: dict[str, Any]) -> R
     changes = {name: value for name, value in changes.items() if value is not None}
     if not isinstance(strategy, ParetoSetStrategy):
         return Run(experiment, Settings(**changes), None, trials_only=True)
-    run = Run(experiment, replace(strategy.settings(), **changes), strategy.state())
-    if changes:
-        memory = run.engine.memory
-        units = stated_units(run.problem) if "epsilon" in changes else memory.units
-        run.engine.memory = replace(memory, units=units, fit=None, progress=Progress())
-        run.engine.fix_units()
+    settings, state = strategy.settings(), strategy.state()
+    problem = settings.problem(experiment)[0]
+    # A metric that a change does not name keeps its setting, as in `Study.revise`.
+    for name, earlier in (("epsilon", problem.epsilon), ("noise_std", np.sqrt(problem.noise.variance))):
+        if name in changes and not np.isscalar(changes[name]):
+            values = by_metric(changes[name], problem.metrics, len(problem.signs), name)
+            if name == "noise_std" or (earlier[0] != 0 and not (values == 0).any()):
+                values = np.where(np.isnan(values), earlier, values)
+            changes[name] = {place: value for place, value in enumerate(values) if not np.isnan(value)}
+    run = Run(experiment, replace(settings, **changes), state)
     run.settle()
     if run.engine.stop is None:
         run.settle(search=True)

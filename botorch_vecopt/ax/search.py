@@ -7,8 +7,8 @@ import torch
 from torch import Tensor
 
 from botorch_vecopt.algorithms.scenarios import feasible_front
-from botorch_vecopt.ax.points import Points
 from botorch_vecopt.beliefs.gaussian_process import GaussianProcessBelief
+from botorch_vecopt.domains.space import SearchSpace
 from botorch_vecopt.order.goal import Goal
 from botorch_vecopt.order.pareto import blocks
 from botorch_vecopt.study.engine import Engine, View
@@ -19,7 +19,7 @@ _GAINS = 0.08, 0.25  # in units of ε: what a point must add in the mean, or opt
 
 
 def improvements(
-    engine: Engine, view: View, points: Points, pool: np.ndarray, answer: np.ndarray | None
+    engine: Engine, view: View, space: SearchSpace, pool: np.ndarray, answer: np.ndarray | None
 ) -> np.ndarray:
     """Points beyond the ``pool`` that are worth adding to it.
 
@@ -36,7 +36,7 @@ def improvements(
     def outlooks(candidates: np.ndarray) -> Tensor:
         """``2 × n × scores``: the expected and the optimistic scores."""
         belief = GaussianProcessBelief(
-            evidence, torch.cat([seen, seen.new_tensor(points.features(candidates))]), prior
+            evidence, torch.cat([seen, seen.new_tensor(space.features(candidates))]), prior
         )
         mean = goal.scores(belief.mean[len(seen) :])
         deviation = goal.deviations((belief.covariance - torch.diag_embed(belief.own_variance))[len(seen) :])
@@ -45,7 +45,7 @@ def improvements(
     pool_scores, facets = outlooks(pool[engine.ranked]), goal.num_facets
     found, scores = pool[engine.ranked], pool_scores
     for step in range(_ROUNDS + 1):
-        new = points.near(found, _SAMPLES, generator) if step else points.sample(_SAMPLES, generator)
+        new = space.near(found, _SAMPLES, generator) if step else space.sample(_SAMPLES, generator)
         found, scores = np.concatenate([found, new]), torch.cat([scores, outlooks(new)], dim=1)
         best = feasible_front(scores, facets).any(0)
         if not best.any():  # Nothing looks feasible yet: follow the least violation.

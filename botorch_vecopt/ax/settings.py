@@ -1,29 +1,30 @@
 """The strategy's arguments, and the problem that they make with an experiment."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from ax.core.experiment import Experiment
+from ax.core.multi_type_experiment import MultiTypeExperiment
+from ax.core.optimization_config import OptimizationConfig, PreferenceOptimizationConfig
+from ax.core.outcome_constraint import OutcomeConstraint
 from ax.core.types import ComparisonOp
 from ax.exceptions.core import UnsupportedError
 
 from botorch_vecopt.algorithms.base import Algorithm
 from botorch_vecopt.order.cone import Cone
-from botorch_vecopt.order.tables import as_numbers
+from botorch_vecopt.order.tables import as_numbers, by_name
+from botorch_vecopt.study.constraints import Constraint, Terms
 from botorch_vecopt.study.pool import check_size
 from botorch_vecopt.study.problem import (
-    Constraint,
     Problem,
     algorithm_from_dict,
     algorithm_to_dict,
     check_choices,
     whole_number,
 )
-
-Terms = list[tuple[str, float]]
-"""A weighted sum of Ax's metrics."""
 
 
 @dataclass(frozen=True)
@@ -38,13 +39,12 @@ class Settings:
     pool: list[dict[str, Any]] | None = None
     noise_std: Any = None
     max_evaluations: int | None = None
-    seed: int = 0
-    #: The objectives as last seen. Ax's SQL storage forgets which metrics are summed, and their weights.
-    objectives: list[Terms] | None = None
+    seed: int | None = None
 
     def __post_init__(self) -> None:
         check_choices(self.algorithm, self.cone, self.delta, self.guarantee)
-        whole_number(self.seed, "seed", 0)
+        if self.seed is not None:
+            whole_number(self.seed, "seed", 0)
         if self.max_evaluations is not None:
             whole_number(self.max_evaluations, "max_evaluations", 1)
 
@@ -63,42 +63,21 @@ class Settings:
             "cone": data["cone"] and Cone.from_dict(data["cone"]),
             "epsilon": _unpack(data["epsilon"]),
             "noise_std": _unpack(data["noise_std"]),
-            "objectives": data["objectives"]
-            and [[tuple(term) for term in terms] for terms in data["objectives"]],
         }
         return cls(**(data | parts))
 
-    def seeing(self, experiment: Experiment) -> "Settings":
-        """These settings with the experiment's objectives."""
-        if experiment.optimization_config is None:
-            return self
-        found = [
-            [(name, float(weight)) for name, weight in terms]
-            for terms in experiment.optimization_config.objective._parsed[1]
-        ]
-        flat = [[(name, float(np.sign(weight)))] for terms in self.objectives or () for name, weight in terms]
-        forgotten = experiment.db_id is not None and sorted(found) == sorted(flat)
-        return self if forgotten else replace(self, objectives=found)
-
     def problem(self, experiment: Experiment) -> tuple[Problem, list[Terms]]:
         """The problem, and what each of its metrics is in terms of Ax's."""
-        config, objectives = experiment.optimization_config, self.seeing(experiment).objectives
-        if config is None or objectives is None:
-            raise UnsupportedError("The experiment has no objectives yet: call configure_optimization first.")
+        _check_question(experiment)
+        config = experiment.optimization_config
+        objectives = objective_terms(config)
         # A single metric keeps its own units, whatever its weight.
         sums = {_name(terms): terms if len(terms) > 1 else [(terms[0][0], 1.0)] for terms in objectives}
         names = ["-" * (len(terms) == 1 and terms[0][1] < 0) + _name(terms) for terms in objectives]
-        constraints = []
-        for bound in [*config.outcome_constraints, *getattr(config, "objective_thresholds", ())]:
-            if bound.relative:
-                raise UnsupportedError(
-                    f"ParetoSetStrategy needs absolute bounds; {bound.expression!r} is relative."
-                )
-            sign = 1 if bound.op == ComparisonOp.GEQ else -1
-            weights = zip(bound.metric_names, bound.metric_weights, strict=True)
-            constraints.append(
-                Constraint({name: sign * weight for name, (_, weight) in weights}, sign * bound.bound)
-            )
+        # Storage may reorder the constraints, and their order sets that of the metrics.
+        constraints = sorted(
+            map(translated, outcome_constraints(config)), key=lambda limit: list(limit.weights)
+        )
         problem = Problem.parse(
             names,
             epsilon=self.epsilon,
@@ -109,7 +88,7 @@ class Settings:
             noise_std=self.noise_std,
             constraints=constraints,
             max_evaluations=self.max_evaluations,
-            seed=self.seed,
+            seed=self.seed or 0,
         )
         metrics = [sums.get(str(name), [(str(name), 1.0)]) for name in problem.metrics]
         if np.isscalar(self.noise_std):  # One number is the noise of each of Ax's metrics.
@@ -120,11 +99,43 @@ class Settings:
         return problem, metrics
 
 
+def objective_terms(config: OptimizationConfig) -> list[Terms]:
+    return [[(name, float(weight)) for name, weight in terms] for terms in config.objective._parsed[1]]
+
+
+def outcome_constraints(config: OptimizationConfig) -> list[OutcomeConstraint]:
+    return [*config.outcome_constraints, *getattr(config, "objective_thresholds", ())]
+
+
+def translated(bound: OutcomeConstraint) -> Constraint:
+    sign = 1 if bound.op == ComparisonOp.GEQ else -1
+    terms = zip(bound.metric_names, bound.metric_weights, strict=True)
+    return Constraint({name: sign * float(weight) for name, (_, weight) in terms}, sign * float(bound.bound))
+
+
+def _check_question(experiment: Experiment) -> None:
+    """Refuse what would change the meaning of an answer."""
+    if (config := experiment.optimization_config) is None:
+        raise UnsupportedError("The experiment has no objectives yet: call configure_optimization first.")
+    if isinstance(config, PreferenceOptimizationConfig):
+        raise UnsupportedError(
+            "A PreferenceOptimizationConfig is not supported: state preferences as a cone."
+        )
+    if isinstance(experiment, MultiTypeExperiment):
+        raise UnsupportedError(
+            "A MultiTypeExperiment is not supported: its trial types measure different things."
+        )
+    if relative := [bound.expression for bound in outcome_constraints(config) if bound.relative]:
+        raise UnsupportedError(f"ParetoSetStrategy needs absolute bounds; {relative[0]!r} is relative.")
+
+
 def pool_rows(pool: Any) -> list[dict[str, Any]]:
     """A DataFrame's rows as parameterizations. A missing cell is a parameter that is switched off."""
     if not isinstance(pool, pd.DataFrame):
         raise ValueError(f"pool must be a DataFrame with a column per parameter; got {type(pool).__name__}.")
     check_size(pool.shape, "The pool")
+    if pool.columns.has_duplicates:
+        raise ValueError(f"The pool has two columns of one name: {list(pool)}.")
     return [
         {name: value for name, value in row.items() if not pd.isna(value)} for row in pool.to_dict("records")
     ]
@@ -141,7 +152,7 @@ def _name(terms: Terms) -> str:
 
 def _pack(value: Any, what: str) -> Any:
     """JSON has no integer keys, so a dict is stored as pairs."""
-    if isinstance(value, dict | pd.Series):
+    if isinstance(value := by_name(value), Mapping | pd.Series):
         return {"pairs": [[name, float(number)] for name, number in value.items()]}
     return None if value is None else as_numbers(value, what).tolist()
 

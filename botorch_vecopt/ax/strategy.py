@@ -1,8 +1,8 @@
 """The generation strategy, its node, and their storage."""
 
-import base64
 import time
 import weakref
+from dataclasses import replace
 from functools import lru_cache
 from types import SimpleNamespace
 from typing import Any
@@ -23,32 +23,25 @@ from ax.storage.json_store.encoders import generation_strategy_to_dict
 from ax.storage.json_store.registry import CORE_DECODER_REGISTRY, CORE_ENCODER_REGISTRY
 
 from botorch_vecopt.algorithms.base import Algorithm
+from botorch_vecopt.ax import migration, pages, restoration
 from botorch_vecopt.ax.run import Run
 from botorch_vecopt.ax.settings import Settings, pool_rows
 from botorch_vecopt.order.cone import Cone
-from botorch_vecopt.study import storage
 
-_NAME, _SETTINGS, _STATE = "ParetoSet", "botorch_vecopt.ax.settings", "botorch_vecopt.ax.state"
+_NAME = "ParetoSet"
 _MAX_PROBED = 64
-# Kept apart from the nodes, since Ax compares and copies their attributes when it stores them.
+# These two are kept apart from Ax's objects, since Ax compares and copies their attributes to store them.
 _ADAPTERS: dict[int, tuple[Data, Any, Adapter]] = {}
-
-
-def _to_text(kind: str, content: dict[str, Any]) -> str:
-    return base64.b64encode(storage.to_bytes(kind, content)).decode()
-
-
-def _from_text(kind: str, text: str) -> dict[str, Any]:
-    return storage.from_bytes(kind, base64.b64decode(text), "The stored ParetoSetStrategy")
+_STATES: dict[int, str] = {}  # each experiment's newest state, which a new strategy takes over
 
 
 @lru_cache(maxsize=1)
 def _settings(text: str) -> Settings:
-    return Settings.from_dict(_from_text(_SETTINGS, text))
+    return Settings.from_dict(pages.unpack("settings", text)[0])
 
 
 class ParetoSetNode(GenerationNode):
-    """Holds the settings, since a node is the one part of a strategy that Ax stores as it is."""
+    """Marks a stored strategy as ours, with its format version. The rest is in `pages`."""
 
     def __init__(self, settings: str) -> None:
         super().__init__(name=_NAME, generator_specs=[])
@@ -97,12 +90,15 @@ class ParetoSetStrategy(GenerationStrategy):
     Args:
         pool: A DataFrame of parameterizations. By default a small finite space is enumerated, and any
             other is sampled, and then searched as the run goes.
+        seed: By default it is drawn at the first suggestion, under the client's ``random_seed``.
 
     Example::
 
         client.configure_optimization(objective="accuracy, -latency")
         client.set_generation_strategy(ParetoSetStrategy(epsilon={"accuracy": 0.005, "latency": 2.0}))
     """
+
+    _has_pages = False
 
     def __init__(
         self,
@@ -117,28 +113,48 @@ class ParetoSetStrategy(GenerationStrategy):
         seed: int | None = None,
     ) -> None:
         rows = None if pool is None else pool_rows(pool)
-        seed = int(np.random.default_rng().integers(2**62)) if seed is None else seed
         settings = Settings(
             algorithm, cone, epsilon, delta, guarantee, rows, noise_std, max_evaluations, seed
         )
-        super().__init__(nodes=[ParetoSetNode(_to_text(_SETTINGS, settings.to_dict()))], name=_NAME)
+        super().__init__(nodes=[ParetoSetNode(pages.pack("settings", {}))], name=_NAME)
+        pages.write(self, "settings", pages.pack("settings", settings.to_dict()))
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        # Ax sets these two directly, in either order, when it loads a strategy or hands it to a client.
+        attaching = name in ("_experiment", "_generator_runs") and value is not getattr(self, name, None)
+        super().__setattr__(name, value)
+        if name == "_generator_runs":
+            self._has_pages = True
+        if attaching and self._has_pages and self._experiment is not None:
+            self._attach(self._experiment)
+
+    def _attach(self, experiment: Experiment) -> None:
+        """Mend an experiment that has just been loaded, or take over from its earlier strategy."""
+        migration.upgrade(self)
+        if id(experiment) not in _STATES and (notes := pages.read(self, "notes")):
+            restoration.restore(experiment, pages.unpack("notes", notes)[0])
+        self._keep(pages.read(self, "state") or _STATES.get(id(experiment), ""))
+
+    def _keep(self, state: str) -> None:
+        """Store the state, and the notes on the experiment as it is now."""
+        if id(self.experiment) not in _STATES:
+            weakref.finalize(self.experiment, _STATES.pop, id(self.experiment), None)
+        _STATES[id(self.experiment)] = state
+        pages.write(self, "notes", pages.pack("notes", restoration.noted(self.experiment)))
+        pages.write(self, "state", state)
 
     def settings(self) -> Settings:
-        """The settings, brought up to date with the experiment's objectives."""
-        stored = _settings(self._curr.settings)
-        settings = stored if self._experiment is None else stored.seeing(self._experiment)
-        if settings.objectives != stored.objectives:
-            self._curr.settings = _to_text(_SETTINGS, settings.to_dict())
-        return settings
+        """The arguments, with the seed that the run has drawn if none was given."""
+        settings = _settings(pages.read(self, "settings"))
+        state = self.state() if settings.seed is None else None
+        return replace(settings, seed=state["seed"]) if state else settings
 
     def state(self) -> dict[str, Any] | None:
         """What the last suggestion stored."""
-        stored = self._generator_runs and self._generator_runs[-1]._generator_state_after_gen
-        return _from_text(_STATE, stored[_STATE]) if stored else None
+        return pages.unpack("state", text)[0] if (text := pages.read(self, "state")) else None
 
-    def _run(self, experiment: Experiment, data: Data | None = None) -> Run:
-        self.experiment = experiment
-        run = Run(experiment, self.settings(), self.state(), data)
+    def _run(self, experiment: Experiment, settings: Settings, data: Data | None = None) -> Run:
+        run = Run(experiment, settings, self.state(), data)
         run.settle()
         return run
 
@@ -151,15 +167,12 @@ class ParetoSetStrategy(GenerationStrategy):
         num_trials: int = 1,
     ) -> list[list[GeneratorRun]]:
         """Up to ``num_trials`` trials, chosen together."""
-        if fixed_features is not None and fixed_features.parameters:
-            raise UnsupportedError(
-                "ParetoSetStrategy cannot fix parameters for a trial. Fix them in the search space."
-            )
-        if n not in (None, 1):
-            raise UnsupportedError(
-                "ParetoSetStrategy makes one arm per trial. Ask for several trials instead."
-            )
-        start, run = time.monotonic(), self._run(experiment, data)
+        _check_request(experiment, n, fixed_features)
+        self.experiment = experiment
+        start, settings = time.monotonic(), self.settings()
+        if settings.seed is None:  # A client with a random_seed has seeded NumPy's global generator.
+            settings = replace(settings, seed=int(np.random.randint(2**31 - 1)))
+        run = self._run(experiment, settings, data)
         requests = run.engine.ask(max(num_trials, 1))
         runs = [
             GeneratorRun(
@@ -171,11 +184,9 @@ class ParetoSetStrategy(GenerationStrategy):
             )
             for arm, _ in requests
         ]
-        if runs and self._generator_runs:  # Only the newest state is ever read.
-            self._generator_runs[-1]._generator_state_after_gen = None
-        self._generator_runs += runs
-        if self._generator_runs:
-            self._generator_runs[-1]._generator_state_after_gen = {_STATE: _to_text(_STATE, run.state())}
+        self._keep(pages.pack("state", run.state()))
+        pages.flush(self, "notes", "state")
+        self._generator_runs.extend(runs)
         if runs:
             return [[generator_run] for generator_run in runs]
         # A runner will bring in the running trials anyway, and their results could reopen the question.
@@ -185,21 +196,40 @@ class ParetoSetStrategy(GenerationStrategy):
 
     def current_generator_run_limit(self) -> tuple[int, bool]:
         """For ``AxClient``: how many trials can be made one by one, and whether the run has ended."""
-        engine = self._run(self.experiment).engine
+        engine = self._run(self.experiment, self.settings()).engine
         done, count = engine.done, len(engine.ask(_MAX_PROBED))
         return count if count < _MAX_PROBED else -1, done
 
     def clone_reset(self) -> "ParetoSetStrategy":
-        return GenerationStrategy(nodes=[ParetoSetNode(self._curr.settings)], name=self.name)
+        clone = ParetoSetStrategy()
+        pages.write(clone, "settings", pages.read(self, "settings"))
+        return clone
+
+
+def _check_request(experiment: Experiment, n: int | None, fixed: ObservationFeatures | None) -> None:
+    """Refuse what a suggestion would otherwise ignore."""
+    if fixed is not None and fixed.parameters:
+        raise UnsupportedError(
+            "ParetoSetStrategy cannot fix parameters for a trial. Fix them in the search space."
+        )
+    if n not in (None, 1):
+        raise UnsupportedError("ParetoSetStrategy makes one arm per trial. Ask for several trials instead.")
+    if getattr(experiment.optimization_config, "pruning_target_parameterization", None) is not None:
+        raise UnsupportedError("ParetoSetStrategy does not support pruning_target_parameterization.")
+    if any(experiment.auxiliary_experiments_by_purpose.values()):
+        raise UnsupportedError(
+            "ParetoSetStrategy does not learn from auxiliary experiments. Attach their trials instead."
+        )
 
 
 def _node_to_dict(node: ParetoSetNode) -> dict[str, Any]:
-    node.generation_strategy.settings()
     return {"__type": ParetoSetNode.__name__, "settings": node.settings}
 
 
 def _strategy_to_dict(strategy: ParetoSetStrategy) -> dict[str, Any]:
     """As Ax stores any strategy, but without touching ``adapter``, which would fit a model."""
+    if strategy._experiment is not None:
+        strategy._keep(pages.read(strategy, "state"))
     view = SimpleNamespace(**vars(strategy), name=strategy.name, current_node_name=_NAME, adapter=None)
     view._db_id = strategy.db_id
     return generation_strategy_to_dict(view) | {"__type": GenerationStrategy.__name__}

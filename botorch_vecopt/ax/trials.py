@@ -1,51 +1,104 @@
 """An experiment's trials as rows of results."""
 
 from dataclasses import dataclass
+from io import StringIO
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from ax.core.data import Data
 from ax.core.experiment import Experiment
 from ax.core.trial_status import TrialStatus
 
-from botorch_vecopt.ax.settings import Terms
+from botorch_vecopt.study.constraints import Terms
 
 _PENDING = {TrialStatus.CANDIDATE, TrialStatus.STAGED, TrialStatus.RUNNING}
+_RETIRING = {TrialStatus.ABANDONED, TrialStatus.EARLY_STOPPED}
+_FINE = 1e-8  # the tolerance below which ten decimals are too few
 
 
 @dataclass(frozen=True)
 class Trials:
-    """One entry per arm of each trial, in the order of the trials."""
+    """One entry per arm of each trial, in the order of the trials. A stale trial never ran, and has none."""
 
     indices: np.ndarray
     parameters: list[dict[str, Any]]
     pending: np.ndarray
+    retired: np.ndarray  # abandoned or stopped early, so that the arm must not be suggested again
     values: np.ndarray
     errors: np.ndarray
+    fine: list[str]  # Ax's metrics that have, and need, more decimals than its storage keeps
+    coarse: list[str]  # those that need more, but have no more
 
 
-def read_trials(experiment: Experiment, data: Data | None, metrics: list[Terms]) -> Trials:
-    """Only a completed trial has values: its latest finite ones. Any other that has ended is a failure."""
-    frame = (experiment.lookup_data() if data is None else data).full_df
-    if "step" in frame:
-        frame = frame.sort_values("step", kind="stable")
-    keys = zip(*(frame[name].tolist() for name in ("trial_index", "arm_name", "metric_name")), strict=True)
-    latest = dict(zip(keys, frame[["mean", "sem"]].to_numpy(float).tolist(), strict=True))
-    entries = [(trial, arm) for _, trial in sorted(experiment.trials.items()) for arm in trial.arms]
-    completed = np.array([trial.status == TrialStatus.COMPLETED for trial, _ in entries], dtype=bool)
+def read_trials(
+    experiment: Experiment, data: Data | None, metrics: list[Terms], epsilon: np.ndarray
+) -> Trials:
+    """Only a completed trial has values: its latest finite ones."""
+    entries = [
+        (trial, arm)
+        for _, trial in sorted(experiment.trials.items())
+        if trial.status != TrialStatus.STALE
+        for arm in trial.arms
+    ]
+    retired = np.array(
+        [trial.status in _RETIRING or arm in trial.abandoned_arms for trial, arm in entries], dtype=bool
+    )
+    completed = (
+        np.array([trial.status == TrialStatus.COMPLETED for trial, _ in entries], dtype=bool) & ~retired
+    )
+    latest = _latest(experiment.lookup_data() if data is None else data)
     values, variances = np.zeros((2, len(entries), len(metrics)))
+    fine: list[str] = []
+    coarse: list[str] = []
     for column, terms in enumerate(metrics):
-        for name, weight in terms:
-            found = [latest.get((trial.index, arm.name, name), (np.nan, np.nan)) for trial, arm in entries]
-            mean, error = np.array(found).reshape(-1, 2).T
-            values[:, column] += weight * np.where(
-                completed & np.isfinite(mean) & ~np.isinf(error), mean, np.nan
-            )
+        for name, weight in sorted(terms):
+            signature = experiment.metrics[name].signature
+            found = [latest.get((trial.index, arm.name, signature), (np.nan,) * 2) for trial, arm in entries]
+            exact = np.array(found).reshape(-1, 2)
+            exact[~completed | np.isinf(exact).any(1)] = np.nan
+            stored = _as_stored(exact)
+            if _tolerance(epsilon[column] / abs(weight), exact[:, 0]) < _FINE:
+                kept = np.allclose(exact[:, 0], stored[:, 0], rtol=1e-12, atol=0, equal_nan=True)
+                (coarse if kept else fine).append(name)
+            mean, error = (exact if name in fine else stored).T
+            values[:, column] += weight * mean
             variances[:, column] += (weight * error) ** 2
     return Trials(
         indices=np.array([trial.index for trial, _ in entries], dtype=int),
         parameters=[arm.parameters for _, arm in entries],
-        pending=np.array([trial.status in _PENDING for trial, _ in entries], dtype=bool),
+        pending=np.array([trial.status in _PENDING for trial, _ in entries], dtype=bool) & ~retired,
+        retired=retired,
         values=values,
         errors=np.where(np.isnan(values), np.nan, np.sqrt(variances)),
+        fine=fine,
+        coarse=coarse,
     )
+
+
+def _latest(data: Data) -> dict[tuple[int, str, str], list[float]]:
+    """The mean and the standard error of each trial, arm and metric, at the last step."""
+    frame = data.full_df
+    if "step" in frame:
+        frame = frame.sort_values("step", kind="stable")
+    keys = zip(
+        *(frame[name].tolist() for name in ("trial_index", "arm_name", "metric_signature")), strict=True
+    )
+    return dict(zip(keys, frame[["mean", "sem"]].to_numpy(float).tolist(), strict=True))
+
+
+def _as_stored(numbers: np.ndarray) -> np.ndarray:
+    """The numbers as Ax's storage gives them back, with ten decimals.
+
+    A fit can turn a change in the last digit into another choice of arms. Reading the data this way from
+    the start makes a reloaded run the same as an unbroken one.
+    """
+    text = pd.Series(numbers.ravel()).to_json(orient="values")
+    series = pd.read_json(StringIO(text), typ="series", dtype=False)
+    return series.to_numpy(float).reshape(numbers.shape)
+
+
+def _tolerance(epsilon: float, values: np.ndarray) -> float:
+    """A metric's ε if that is given and positive, and else about what its values would make it."""
+    values = values[~np.isnan(values)]
+    return epsilon if epsilon > 0 else float(np.ptp(values)) / 10 if len(values) > 2 else np.inf

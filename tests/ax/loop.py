@@ -8,6 +8,7 @@ from ax.exceptions.core import OptimizationComplete
 from botorch_vecopt.ax import ParetoSetStrategy
 
 GRID = [RangeParameterConfig("a", (0, 7), "int"), RangeParameterConfig("b", (0, 4), "int")]
+PLANE = [RangeParameterConfig("a", (0, 7), "float"), RangeParameterConfig("b", (0, 4), "float")]
 
 
 def outcomes(point):
@@ -17,9 +18,15 @@ def outcomes(point):
 
 
 def client_for(
-    parameters=GRID, objective="gain, -loss", constraints=None, limits=None, storage=None, **settings
+    parameters=GRID,
+    objective="gain, -loss",
+    constraints=None,
+    limits=None,
+    storage=None,
+    client=None,
+    **settings,
 ):
-    client = Client(storage_config=storage)
+    client = client or Client(storage_config=storage)
     client.configure_experiment(parameters, limits, name="experiment")
     client.configure_optimization(objective, constraints)
     client.set_generation_strategy(

@@ -1,8 +1,11 @@
 import json
+import sqlite3
 import subprocess
 import sys
 from pathlib import Path
 
+import numpy as np
+import pandas as pd
 import pytest
 from ax.api.client import Client
 from ax.api.configs import RangeParameterConfig, StorageConfig
@@ -15,11 +18,10 @@ from ax.storage.registry_bundle import RegistryBundle
 from ax.storage.sqa_store.db import create_all_tables, get_engine, init_engine_and_session_factory
 
 from botorch_vecopt import PSIPS, Cone, PaVeBaIH
-from botorch_vecopt.ax import get_result
+from botorch_vecopt.ax import ParetoSetStrategy, get_result
 from botorch_vecopt.study import storage
-from tests.ax.loop import client_for, outcomes, returned, run
+from tests.ax.loop import PLANE, client_for, outcomes, returned, run
 
-PLANE = [RangeParameterConfig("a", (0, 7), "float"), RangeParameterConfig("b", (0, 4), "float")]
 FIXTURE = Path(__file__).parents[1] / "fixtures" / "ax_v1.json"
 
 
@@ -112,3 +114,89 @@ def test_newer_state_is_refused(monkeypatch):
     monkeypatch.setattr(storage, "VERSION", 0)
     with pytest.raises(ValueError, match="Upgrade"):
         Client.load_from_json_file(FIXTURE).get_next_trials(1)
+
+
+@pytest.fixture(params=["json", "sql"])
+def stored(request, tmp_path):
+    """A storage config for a client, and a function that reloads it."""
+    config = database(tmp_path / "ax.db") if request.param == "sql" else None
+
+    def reloaded(client):
+        if config:
+            return Client.load_from_database("experiment", config)
+        client.save_to_json_file(tmp_path / "ax.json")
+        return Client.load_from_json_file(tmp_path / "ax.json")
+
+    return config, reloaded
+
+
+def noisy_outcomes(seed):
+    generator = np.random.default_rng(seed)
+    return lambda point: {name: generator.normal(value, 0.1) for name, value in outcomes(point).items()}
+
+
+@pytest.mark.parametrize("seed", range(2))
+def test_a_reloaded_noisy_run_gives_the_same_answer_and_proposals(stored, seed):
+    config, reloaded = stored
+    client = client_for(PLANE, storage=config, noise_std=None, seed=seed)
+    run(client, noisy_outcomes(seed), rounds=8)
+    twin = reloaded(client)
+    assert get_result(twin).to_frame().equals(get_result(client).to_frame())
+    unbroken = client_for(PLANE, noise_std=None, seed=seed)
+    run(unbroken, noisy_outcomes(seed), rounds=8)
+    assert twin.get_next_trials(4) == unbroken.get_next_trials(4)
+
+
+@pytest.mark.parametrize("rounds", [0, 2])
+@pytest.mark.parametrize(
+    ("constraint", "count"), [("size + 2*other <= 4.7", 3), ("2*size <= 4.7", 3), ("other - size >= -0.5", 2)]
+)
+def test_a_weighted_constraint_survives_reloads_and_a_new_strategy(stored, constraint, count, rounds):
+    def evaluate(point):
+        return outcomes(point) | {"size": float(point["a"]), "other": 1.0}
+
+    config, reloaded = stored
+    client = client_for(storage=config, constraints=[constraint], epsilon=0.01)
+    run(client, evaluate, rounds=rounds)
+    client = reloaded(reloaded(client))
+    client.set_generation_strategy(ParetoSetStrategy(epsilon=0.01, noise_std=0))
+    run(client := reloaded(client), evaluate)
+    assert returned(get_result(client)) == [(a, 0) for a in range(count)]
+    client.configure_optimization("gain, -loss", ["size <= 4.7"])
+    run(client, evaluate)
+    assert returned(get_result(reloaded(client))) == [(a, 0) for a in range(5)]
+
+
+def test_values_that_storage_spoils_are_used_whole_and_then_named(stored):
+    config, reloaded = stored
+    client = client_for(storage=config, epsilon=1e-13)
+    run(client, lambda point: {name: 1e-11 * value for name, value in outcomes(point).items()})
+    assert returned(get_result(client)) == [(a, 0) for a in range(8)]
+    with pytest.raises(ValueError, match=r"ten decimals.*gain"):
+        get_result(reloaded(client))
+
+
+@pytest.mark.parametrize("own_pool", [False, True])
+def test_every_column_stays_inside_its_declared_size(own_pool, tmp_path):
+    names = ["a", "b", *(f"x{i}" for i in range(38))]
+    pool = pd.DataFrame(np.random.default_rng(0).random((300, 40)), columns=names) if own_pool else None
+    config = database(tmp_path / "ax.db")
+    client = client_for([RangeParameterConfig(n, (0, 1), "float") for n in names], storage=config, pool=pool)
+    run(client, rounds=2)
+    with sqlite3.connect(tmp_path / "ax.db") as connection:
+        assert len(connection.execute("select nodes from generation_strategy").fetchone()[0]) <= 4096
+        rows = connection.execute("select * from generator_run_v2").fetchall()
+    assert 50_000 < max(len(str(cell)) for row in rows for cell in row) <= 65_535
+    assert (
+        get_result(Client.load_from_database("experiment", config))
+        .to_frame()
+        .equals(get_result(client).to_frame())
+    )
+
+
+def test_a_version_2_snapshot_keeps_its_grown_pool_and_its_weighted_constraint():
+    client = Client.load_from_json_file(FIXTURE.with_name("ax_v2_grown.json"))
+    result = get_result(client)
+    assert result.problem.constraints[0].weights == {"size": -1, "other": -2}
+    assert result.num_evaluations == 12 and result.to_frame()["evaluations"].sum() == 12
+    assert len(client._generation_strategy.state()["pool"]) > 256 and set(result.to_frame()["b"]) == {0, 1, 4}
