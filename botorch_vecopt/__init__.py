@@ -4,18 +4,20 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from botorch_vecopt.algorithms.base import Algorithm
     from botorch_vecopt.algorithms.challenger import Challenger
     from botorch_vecopt.algorithms.paveba import PaVeBa, PaVeBaDE, PaVeBaIH
     from botorch_vecopt.algorithms.psips import PSIPS
+    from botorch_vecopt.engine.result import Result
     from botorch_vecopt.generation import ParetoSetSampling
     from botorch_vecopt.models.lmc import LMCModel
     from botorch_vecopt.order.cone import Cone
     from botorch_vecopt.order.scores import Score, score
-    from botorch_vecopt.study.result import Result
     from botorch_vecopt.study.study import Study
 
 __all__ = [
     "PSIPS",
+    "Algorithm",
     "Challenger",
     "Cone",
     "LMCModel",
@@ -31,6 +33,7 @@ __all__ = [
 
 # Names load on first use, as BoTorch's do: a cone alone needs neither the models nor GPyTorch.
 _MODULES = {
+    "algorithms.base": ["Algorithm"],
     "algorithms.challenger": ["Challenger"],
     "algorithms.paveba": ["PaVeBa", "PaVeBaDE", "PaVeBaIH"],
     "algorithms.psips": ["PSIPS"],
@@ -38,7 +41,7 @@ _MODULES = {
     "models.lmc": ["LMCModel"],
     "order.cone": ["Cone"],
     "order.scores": ["Score", "score"],
-    "study.result": ["Result"],
+    "engine.result": ["Result"],
     "study.study": ["Study"],
 }
 

@@ -1,7 +1,7 @@
 """The BoTorch generator."""
 
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import cache
 from typing import Any
 
@@ -11,18 +11,33 @@ from botorch.generation.sampling import SamplingStrategy
 from botorch.models.model import Model
 from torch import Tensor
 
-from botorch_vecopt.algorithms import driver
-from botorch_vecopt.algorithms.base import Algorithm, Request, Situation
-from botorch_vecopt.algorithms.batches import largest_traces
-from botorch_vecopt.algorithms.driver import Progress
-from botorch_vecopt.beliefs.external import ModelBelief, training_inputs
+from botorch_vecopt.algorithms.base import Algorithm
+from botorch_vecopt.domains.base import Domain, check_size
+from botorch_vecopt.engine.engine import Engine, chosen_algorithm
+from botorch_vecopt.engine.ledger import Ledger
+from botorch_vecopt.engine.result import Result
+from botorch_vecopt.engine.state import RunState
 from botorch_vecopt.order.cone import Cone
-from botorch_vecopt.order.goal import Goal
-from botorch_vecopt.study.learner import BREADTH
-from botorch_vecopt.study.pool import check_size
-from botorch_vecopt.study.problem import Problem, whole_number
-from botorch_vecopt.study.result import Result, summarise
-from botorch_vecopt.study.units import quartile_units, stand_in_units, stated_units
+from botorch_vecopt.problem.problem import Problem, whole_number
+from botorch_vecopt.problem.units import quartile_units, stand_in_units, stated_units
+from botorch_vecopt.surrogates.beliefs.external import ModelBelief
+from botorch_vecopt.surrogates.external import FittedSurrogate
+from botorch_vecopt.surrogates.inspection import fingerprint, training_inputs
+
+_UNLIMITED = 2**62  # The user's loop has its own budget.
+
+
+@dataclass(frozen=True)
+class _Call:
+    """What the last call left behind. The arrays have an entry for each of the N candidates."""
+
+    X: Tensor
+    pending: Tensor
+    model: bytes  # its fingerprint
+    engine: Engine
+    proposed: np.ndarray  # proposals that the model has not yet been seen to take in
+    variance: np.ndarray  # the posterior variance when they were made
+    unlisted: np.ndarray  # evaluations that it has taken in, but does not list among its rows
 
 
 class ParetoSetSampling(SamplingStrategy):
@@ -43,7 +58,7 @@ class ParetoSetSampling(SamplingStrategy):
     def __init__(
         self,
         model: Model,
-        algorithm: Algorithm | None = None,
+        algorithm: Algorithm[Any] | None = None,
         cone: Cone | None = None,
         epsilon: Any = None,
         delta: float = 0.05,
@@ -56,31 +71,32 @@ class ParetoSetSampling(SamplingStrategy):
             raise ValueError(
                 f"The model has {model.num_outputs} outputs, but objectives names {len(objectives)}."
             )
+        self._algorithm = chosen_algorithm(algorithm)
         self._problem = Problem.parse(
             objectives or model.num_outputs,
-            algorithm=algorithm,
             cone=cone,
             epsilon=epsilon,
             delta=delta,
             guarantee=guarantee,
+            max_evaluations=_UNLIMITED,
             seed=seed,
         )
-        if self._problem.algorithm.model == "linear":
+        if self._algorithm.needs.form == "linear":
             raise ValueError(
                 "Here the model decides the form of the means: use PSIPS() with a linear kernel."
             )
         self.model = model
-        self._run: _Run | None = None
+        self._last: _Call | None = None
 
     @property
     def done(self) -> bool:
-        """Whether the last call ended the run."""
-        return self._run is not None and self._run.progress.stop is not None
+        """Whether the run on the last ``X`` has ended, under the current model."""
+        return self._last is not None and self._engine_now(self._last).done
 
     def forward(self, X: Tensor, num_samples: int = 1, X_pending: Tensor | None = None) -> Tensor:
         """Up to ``num_samples`` rows of the ``N × d`` candidates ``X``; one may repeat, and none when done.
 
-        ``X_pending`` holds the points still being evaluated. Another ``X`` starts a new run.
+        ``X_pending`` holds the ``n × d`` points still being evaluated. Another ``X`` starts a new run.
         """
         count = whole_number(num_samples, "num_samples", 1)
         if X.ndim != 2 or not X.isfinite().all():
@@ -93,118 +109,89 @@ class ParetoSetSampling(SamplingStrategy):
             raise ValueError(
                 f"X_pending must be finite and n × {X.shape[1]}; got shape {tuple(pending.shape)}."
             )
-        run = self._run if self._run is not None and torch.equal(self._run.X, X) else _Run(self._problem, X)
-        arms = run.step(self.model, pending, count)
-        self._run = run
+        last = self._last if self._last is not None and torch.equal(self._last.X, X) else None
+        call = self._call(X.detach().clone(), pending.detach().clone(), last)
+        arms = [arm for arm, _ in call.engine.ask(count)]
+        self._last = replace(call, proposed=call.proposed + np.bincount(arms, minlength=len(X)))
         return X[arms]
 
     def result(self) -> Result:
         """The answer over the rows of the last ``X``, under the current model."""
-        if self._run is None:
+        if self._last is None:
             raise ValueError("There is no result yet: call the sampler on the candidates first.")
-        return self._run.result(self.model)
+        return self._engine_now(self._last).result()[0]
 
+    def _engine_now(self, last: _Call) -> Engine:
+        return (
+            last.engine
+            if last.model == fingerprint(self.model)
+            else self._call(last.X, last.pending, last).engine
+        )
 
-def _row_keys(points: Tensor) -> np.ndarray:
-    """Each row as one value that sorts."""
-    rows = np.ascontiguousarray(points.detach().double().cpu().numpy() + 0.0)  # The sum turns −0 into 0.
-    return rows.view(f"V{8 * rows.shape[1]}")[:, 0]
-
-
-class _Run:
-    """The progress on one candidate set."""
-
-    def __init__(self, problem: Problem, X: Tensor) -> None:
-        self.problem, self.X, self.progress = problem, X.detach().clone(), Progress()
-        self._keys, self._first = np.unique(_row_keys(X), return_index=True)
-        self._units, self._proposed = stated_units(problem), np.zeros(len(X), dtype=int)
-        self._earlier: np.ndarray | None = None
-        self._pending = X[:0]
-        self._judged: Model | None = None
-        self._goals: dict[bytes, Goal] = {}
-
-    def _places(self, points: Tensor) -> np.ndarray:
-        """Each point's row in X, or −1."""
-        keys = _row_keys(points)
-        found = np.searchsorted(self._keys, keys).clip(max=len(self._keys) - 1)
-        return np.where(self._keys[found] == keys, self._first[found], -1)
-
-    def _situation(self, model: Model, pending: Tensor) -> tuple[Situation, np.ndarray, int | None]:
-        """Also the goal's units, and how many distinct points the model has seen, if it shows them."""
-        size = len(self.X)
-        if model.num_outputs != len(self.problem.metrics):
+    def _call(self, X: Tensor, pending: Tensor, last: _Call | None) -> _Call:
+        """The engine for the current model, whose training rows are the ledger."""
+        model, problem, size = self.model, self._problem, len(X)
+        if model.num_outputs != len(problem.metrics):
             raise ValueError(
-                f"The model has {model.num_outputs} outputs; the run has {len(self.problem.metrics)}."
+                f"The model has {model.num_outputs} outputs; the run has {len(problem.metrics)}."
             )
-        waiting = self._places(pending) if len(pending) else np.empty(0, dtype=int)
-        points = torch.cat([self.X, pending[torch.as_tensor(waiting < 0, device=pending.device)]])
-        waiting[waiting < 0] = np.arange(size, len(points))
-        # The model's rows count the evaluations, unless it hides them or has folded the replicates.
-        seen = training_inputs(model, self.X.shape[1])
-        trained = np.bincount(self._places(self.X[:0] if seen is None else seen) + 1, minlength=size + 1)
-        self._earlier = trained if self._earlier is None else self._earlier
-        returned = self._earlier[1:] + self._proposed - np.bincount(waiting, minlength=size)[:size]
-        counts = np.maximum(trained[1:], returned)
-
+        inputs = training_inputs(model, X.shape[1])
+        points, (waiting, *trained) = _located(X, [pending, *(inputs or [X[:0]] * model.num_outputs)])
+        counts = np.stack([np.bincount(arms, minlength=len(points)) for arms in trained], axis=1)
         belief = cache(lambda: ModelBelief(model, points))
-        units = self._units
-        if np.isnan(units).any():
-            estimates = (
-                belief().mean.cpu().numpy()[np.flatnonzero(counts) if counts.sum() > 3 else slice(None)]
-            )
-            self._units = quartile_units(units, estimates)
-            units = stand_in_units(self._units, estimates)
-        if (key := units.tobytes()) not in self._goals:
-            self._goals = {key: self.problem.goal(units, self.X.new_empty(0, dtype=torch.float64))}
-        situation = Situation(
-            goal=self._goals[key],
-            make_belief=belief,
-            ranked=np.arange(size),
-            available=np.arange(len(points)) < size,
-            counts=np.pad(counts, (0, len(points) - size)),
-            pending=[(arm, None) for arm in waiting.tolist()],
-            evaluations=int(counts.sum() + trained[0]),
-            seed=self.problem.seed,
-            asked=int(self._proposed.sum()),
+        mean, variance = (
+            belief().mean.cpu().numpy(),
+            belief().covariance[:size].diagonal(0, 1, 2).sum(1).cpu().numpy(),
         )
-        return situation, units, None if seen is None else int(np.count_nonzero(counts) + trained[0])
 
-    def step(self, model: Model, pending: Tensor, count: int) -> list[int]:
-        situation, _, distinct = self._situation(model, pending)
-        algorithm, progress = self.problem.algorithm, self.progress
-        self._pending = pending
-        if progress.is_due(situation.evaluations) or len(progress.plan) < count:
-            review = driver.review(algorithm, progress, situation)
-            if review.stop is None:
-                progress = driver.plan(algorithm, review, situation, count)
-            elif (
-                review.stop.basis == "posterior"
-                and distinct is not None
-                and distinct < min(BREADTH, len(self._keys))
-            ):
-                unseen = self._first[situation.counts[self._first] == 0]
-                plan: list[Request] = largest_traces(situation, situation.tensor(unseen), count)
-                progress = replace(progress, plan=tuple(plan), stop=None)
-            else:
-                self.progress, self._judged = driver.stopped(review, situation), model
-                return []
-        self.progress, requests = progress.take(count)
-        arms = [arm for arm, _ in requests]
-        np.add.at(self._proposed, arms, 1)
-        return arms
+        identity, (proposed, unlisted) = fingerprint(model), np.zeros((2, size), dtype=int)
+        if last is not None:
+            proposed, unlisted = last.proposed, last.unlisted
+        if last is not None and identity != last.model:
+            # A model that hides its rows, or folds replicates, shows a result only by a smaller variance.
+            proposed = np.minimum(proposed, np.bincount(waiting, minlength=size)[:size])
+            folded = counts.max() <= 1 and last.engine.run.counts[:size] > 0
+            taken_in = (variance < last.variance) & (inputs is None or folded)
+            unlisted = (unlisted + (last.proposed - proposed) * taken_in) * (counts.max() <= 1)
+        counts[:size] += unlisted[:, None]
 
-    def result(self, model: Model) -> Result:
-        situation, units, _ = self._situation(model, self._pending)
-        stop = self.progress.stop
-        if stop is not None and model is not self._judged:  # A certificate is a statement about one model.
-            stop = driver.review(self.problem.algorithm, self.progress, situation).stop
-        counts = situation.counts[: len(self.X)]
-        return summarise(
-            self.problem,
-            situation,
-            stop,
-            arms=situation.ranked,
-            evaluations=counts,
-            total=situation.evaluations,
-            units=units,
+        ledger = _ledger(counts, mean, waiting)
+        if last is None:
+            estimates = ledger.values if ledger.count > 3 else mean
+            state = RunState(stand_in_units(quartile_units(stated_units(problem), estimates), estimates))
+        else:
+            state = last.engine.run.state
+            changed_in_place = identity != last.model and ledger.count <= last.engine.run.ledger.count
+            state = state.reopened() if changed_in_place else state
+        engine = Engine(
+            problem, self._algorithm, FittedSurrogate(belief), _domain(points, size), ledger, state
         )
+        return _Call(X, pending, identity, engine, proposed, variance, unlisted)
+
+
+def _located(X: Tensor, groups: list[Tensor]) -> tuple[Tensor, list[np.ndarray]]:
+    """``N × d`` candidates followed by the groups' other points, and the rows of each ``n × d`` group there."""
+    points = torch.cat([X, *(group.to(X) for group in groups)]).detach()
+    rows = np.ascontiguousarray(points.double().cpu().numpy() + 0.0)  # The sum turns −0 into 0.
+    _, first, inverse = np.unique(
+        rows.view(f"V{8 * X.shape[1]}")[:, 0], return_index=True, return_inverse=True
+    )
+    kept = np.union1d(np.arange(len(X)), first)
+    arms = np.searchsorted(kept, first[inverse[len(X) :]])
+    return points[kept], np.split(arms, np.cumsum([len(group) for group in groups])[:-1])
+
+
+def _ledger(counts: np.ndarray, mean: np.ndarray, pending: np.ndarray) -> Ledger:
+    """A row for each evaluation that the ``K × T`` counts show, with the model's mean as its values."""
+    rows = counts.max(1)
+    arms = np.repeat(np.arange(len(counts)), rows)
+    replicate = np.arange(len(arms)) - np.repeat(rows.cumsum() - rows, rows)
+    values = np.where(replicate[:, None] < counts[arms], mean[arms], np.nan)
+    return Ledger.of(arms, values, np.zeros_like(values), False, pending)
+
+
+def _domain(points: Tensor, size: int) -> Domain:
+    """The first ``size`` of the ``K × d`` points are the candidates."""
+    low, high = points[:size].double().aminmax(dim=0)
+    features, arms = (points - low) / (high - low).where(high > low, 1), np.arange(size)
+    return Domain(features, features, (), arms, arms)

@@ -8,11 +8,11 @@ import pandas as pd
 import plotly.graph_objects as go
 import torch
 
-from botorch_vecopt.algorithms.scenarios import feasible_front
+from botorch_vecopt.engine.result import Result, label
 from botorch_vecopt.order.names import position
 from botorch_vecopt.order.pareto import facet_values
 from botorch_vecopt.order.rays import MAX_FACETS
-from botorch_vecopt.study.result import Result, label
+from botorch_vecopt.problem.draws import feasible_front
 from botorch_vecopt.study.study import Study
 
 __all__ = ["confidence", "front", "parallel_coordinates", "widening"]
@@ -28,9 +28,9 @@ def _text(value: Any) -> str:
     )
 
 
-def _axis_title(result: Result, place: int) -> str:
-    direction = "higher" if result.problem.signs[place] > 0 else "lower"
-    return f"{_text(label(result.problem.metrics[place]))} ({direction} is better)"
+def _axis_title(result: Result, index: int) -> str:
+    direction = "higher" if result.problem.signs[index] > 0 else "lower"
+    return f"{_text(label(result.problem.metrics[index]))} ({direction} is better)"
 
 
 def _estimates(result: Result) -> pd.DataFrame:

@@ -7,8 +7,8 @@ from botorch.models.transforms import Log
 from gpytorch.mlls import ExactMarginalLogLikelihood
 
 from botorch_vecopt import ParetoSetSampling, PaVeBaIH, score
-from tests.beliefs.test_beliefs import MODELS, X
 from tests.helpers import arc, tensor
+from tests.surrogates.test_beliefs import MODELS, X
 
 
 @pytest.mark.parametrize("name", MODELS)

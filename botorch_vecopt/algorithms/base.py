@@ -1,111 +1,92 @@
 """What every algorithm receives and returns."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
-from dataclasses import dataclass, field, replace
-from functools import cached_property
-from typing import Any, Literal
+from dataclasses import asdict, dataclass, field
+from typing import Any, ClassVar, Generic, TypeVar
 
 import numpy as np
-import torch
-from torch import Tensor
 
-from botorch_vecopt.beliefs.base import Belief
-from botorch_vecopt.order.goal import Goal
-
-State = dict[str, Any]
-"""Numbers and NumPy arrays only, so that it can be stored."""
-
-Request = tuple[int, int | None]
-"""An arm, and the one metric to measure there, or None for all."""
-
-Basis = Literal["theorem", "posterior", "heuristic"]
-
-
-@dataclass
-class Situation:
-    """A run at one moment. Arms are positions in the belief."""
-
-    goal: Goal
-    make_belief: Callable[[], Belief]
-    ranked: np.ndarray  # the arms that an answer may hold
-    available: np.ndarray  # Boolean over all arms: those that can be evaluated
-    counts: np.ndarray  # complete evaluations of each arm
-    pending: list[Request]
-    evaluations: int
-    seed: int
-    may_stop: bool = True
-    sample_means: bool = False  # the belief is of sample means with known noise, as PaVeBa's theorem needs
-    costs: np.ndarray | None = None  # given when single metrics are to be asked for
-    asked: int = 0  # requests so far, so that random proposals differ when the data do not
-
-    @cached_property
-    def belief(self) -> Belief:
-        return self.make_belief()
-
-    @cached_property
-    def scores(self) -> tuple[Tensor, Tensor]:
-        """The mean and the standard deviation of the ranked arms' scores."""
-        ranked = self.tensor(self.ranked)
-        return self.goal.scores(self.belief.mean[ranked]), self.goal.deviations(
-            self.belief.covariance[ranked]
-        )
-
-    def unwidened(self) -> "Situation":
-        belief = self.belief.unwidened()
-        return self if belief is self.belief else replace(self, make_belief=lambda: belief)
-
-    def tensor(self, array: Any) -> Tensor:
-        return torch.as_tensor(array, device=self.goal.scale.device)
-
-    def generator(self, *purpose: int) -> np.random.Generator:
-        """Random numbers that depend on the run's progress alone, so that none need be stored."""
-        return np.random.default_rng([self.seed, self.evaluations, *purpose])
+from botorch_vecopt.constants import FAR_LOOKAHEAD, LOOKAHEAD
+from botorch_vecopt.inference.answer import Answer
+from botorch_vecopt.inference.context import Context, Request
+from botorch_vecopt.inference.stopping import Stop
+from botorch_vecopt.surrogates.base import Needs
 
 
 @dataclass(frozen=True)
-class Stop:
-    """An algorithm's final answer, and what it rests on."""
+class State:
+    """What an algorithm keeps between steps. Subclasses add numbers and NumPy arrays, each with a default."""
 
-    answer: np.ndarray
-    basis: Basis
-    confidence: float | None = None  # as measured for the stop, if it was
+    arms: np.ndarray | None = None  # the last answer, which the next search starts from
+    hopeful: bool = False  # whether that was likelier right than wrong
+
+
+StateT = TypeVar("StateT", bound=State)
 
 
 @dataclass(frozen=True)
-class Review:
-    """What an algorithm makes of the data. ``notes`` carry work over to `Algorithm.propose`."""
+class Decision(Generic[StateT]):
+    """What an algorithm makes of the data."""
 
-    state: State
+    state: StateT
     stop: Stop | None = None
-    notes: Any = field(default=None, repr=False)
+    answer: Answer | None = field(default=None, repr=False)  # with its draws, which `propose` may plan from
     distant: bool = False  # whether a stop is known to be some way off
 
 
 @dataclass(frozen=True)
-class Algorithm(ABC):
-    """Immutable settings, with two pure steps."""
+class Algorithm(ABC, Generic[StateT]):
+    """Immutable settings, with two pure steps.
+
+    A subclass is a frozen dataclass whose fields are plain values. It works through every front door, and a
+    saved run finds it by its module and name once that module has been imported.
+    """
+
+    state_type: ClassVar[type[State]] = State
+    _subclasses: ClassVar[dict[str, type["Algorithm[Any]"]]] = {}
+
+    def __init_subclass__(cls, **options: Any) -> None:
+        super().__init_subclass__(**options)
+        Algorithm._subclasses[cls._stored_name()] = cls
+
+    @classmethod
+    def _stored_name(cls) -> str:
+        ours = cls.__module__.startswith(f"{__package__}.")
+        return cls.__name__ if ours else f"{cls.__module__}.{cls.__qualname__}"
+
+    def to_dict(self) -> dict[str, Any]:
+        """Plain data that `from_dict` reads."""
+        return {"name": self._stored_name(), "settings": asdict(self)}
+
+    @staticmethod
+    def from_dict(data: dict[str, Any]) -> "Algorithm[Any]":
+        """The algorithm that `to_dict` described. Nothing is imported."""
+        if data["name"] not in Algorithm._subclasses:
+            raise LookupError(f"This run uses the algorithm {data['name']}. Import or define it first.")
+        return Algorithm._subclasses[data["name"]](**data["settings"])
 
     @property
-    def model(self) -> Literal["independent", "linear"] | int:
-        """The belief for arms with features. A number counts a Gaussian process's shared kernels."""
-        return 0
+    def needs(self) -> Needs:
+        """What the algorithm needs of a belief."""
+        return Needs()
 
-    def refusal(self, *, constraints: bool, costs: bool, targets: bool) -> str | None:
-        """The first of these features in use that the algorithm lacks."""
-        return "costs" if costs else None
+    @property
+    def lacks(self) -> tuple[str, ...]:
+        """The arguments of a `Study` that the algorithm cannot serve."""
+        return ("costs",)
 
-    def lookahead(self, review: Review, situation: Situation) -> int:
-        """How many evaluations to plan at a time. A fiftieth more data hardly changes the choice.
-
-        Without a process to refit, nor does a seventh, as long as it passes over no chance to stop.
-        """
-        return situation.evaluations // (7 if review.distant and situation.belief.flat else 50)
-
-    @abstractmethod
-    def review(self, state: State, situation: Situation) -> Review:
-        """Take in the data, and decide whether to stop. ``state`` is empty at first."""
+    def lookahead(self, decision: Decision[StateT], context: Context) -> int:
+        """How many evaluations to plan at a time."""
+        return context.evaluations // (
+            FAR_LOOKAHEAD if decision.distant and context.belief.flat else LOOKAHEAD
+        )
 
     @abstractmethod
-    def propose(self, review: Review, situation: Situation, count: int) -> tuple[State, list[Request]]:
+    def decide(self, state: StateT, context: Context) -> Decision[StateT]:
+        """Take in the data, and decide whether to stop."""
+
+    @abstractmethod
+    def propose(
+        self, decision: Decision[StateT], context: Context, count: int
+    ) -> tuple[StateT, list[Request]]:
         """Choose up to ``count`` evaluations, beside those pending."""

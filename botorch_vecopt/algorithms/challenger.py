@@ -6,18 +6,21 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from botorch_vecopt.algorithms.base import Algorithm, Request, Review, Situation, State
+from botorch_vecopt.algorithms.base import Algorithm, Decision, State, StateT
 from botorch_vecopt.algorithms.batches import Trace, fantasy_over, greedy_batch
-from botorch_vecopt.algorithms.confidence import stop_if_confident
-from botorch_vecopt.algorithms.contrasts import TEMPER, Contrasts, contrasts
-from botorch_vecopt.beliefs.fantasy import Fantasy
-from botorch_vecopt.models.prior import posterior_cholesky
+from botorch_vecopt.constants import TEMPER, TINY
+from botorch_vecopt.inference.answer import best_answer
+from botorch_vecopt.inference.context import Context, Request, Stream
+from botorch_vecopt.inference.stopping import certify
+from botorch_vecopt.models.linalg import posterior_cholesky
+from botorch_vecopt.problem.guarantees import Contrasts
+from botorch_vecopt.surrogates.beliefs.fantasy import Fantasy
 
 _MAX_CANDIDATES = 512
 
 
 @dataclass(frozen=True)
-class Challenger(Algorithm):
+class Challenger(Algorithm[State]):
     """The default algorithm.
 
     It draws from the posterior and chooses the set that is right in the most draws. Each draw in which the
@@ -25,31 +28,49 @@ class Challenger(Algorithm):
     largest share of those contrasts' variance. It stops when fresh draws confirm the set.
     """
 
-    def refusal(self, *, constraints: bool, costs: bool, targets: bool) -> str | None:
-        return None
+    @property
+    def lacks(self) -> tuple[str, ...]:
+        return ()
 
-    def review(self, state: State, situation: Situation) -> Review:
-        return stop_if_confident(situation, state)
+    def decide(self, state: State, context: Context) -> Decision[State]:
+        return stop_if_confident(state, context)
 
-    def propose(self, review: Review, situation: Situation, count: int) -> tuple[State, list[Request]]:
-        found, field = contrasts(review.notes, count + len(situation.pending)), review.notes.scenarios.field
-        situation = replace(situation, make_belief=lambda: field.belief)
-        named = torch.cat([found.first, found.second]).unique()
-        fantasy = fantasy_over(situation, torch.cat([named, _helpers(situation, field.arms)]))
+    def propose(self, decision: Decision[State], context: Context, count: int) -> tuple[State, list[Request]]:
+        assert decision.answer is not None
+        answer, contenders = decision.answer, decision.answer.contenders
+        contrasts = answer.contrasts(count + len(context.pending))
+        context = replace(context, make_belief=contenders.context.make_belief)
+        named = torch.cat([contrasts.first, contrasts.second]).unique()
+        fantasy = fantasy_over(context, torch.cat([named, _helpers(context, contenders.arms)]))
         criterion = (
-            _Reduction(situation, fantasy, found, review.notes.hopeful)
-            if len(named)
-            else Trace(situation, fantasy)
+            _Reduction(context, fantasy, contrasts, answer.hopeful) if len(named) else Trace(context, fantasy)
         )
-        return review.state, greedy_batch(situation, fantasy, criterion, count)
+        return decision.state, greedy_batch(context, fantasy, criterion, count)
 
 
-def _helpers(situation: Situation, contenders: Tensor) -> Tensor:
-    """Arms worth considering beside those that the contrasts name."""
-    if situation.available[contenders.cpu().numpy()].all():
+def stop_if_confident(state: StateT, context: Context) -> Decision[StateT]:
+    """Choose the best answer, and stop if fresh draws confirm it."""
+    answer, promising = best_answer(context, state.arms, state.hopeful)
+    stop = certify(context, answer.arms) if promising and context.fresh else None
+    return Decision(replace(state, arms=answer.arms, hopeful=answer.hopeful), stop, answer, not promising)
+
+
+def removed_variance(predictive: Tensor, cross: Tensor) -> Tensor:
+    """``... × r × C``: the variance of C contrasts that each of r observations removes, after those before
+    it.
+
+    ``predictive`` is the observations' ``... × r × r`` covariance, and ``cross`` their ``... × r × C``
+    covariance with the contrasts.
+    """
+    return torch.linalg.solve_triangular(posterior_cholesky(predictive), cross, upper=False).square()
+
+
+def _helpers(context: Context, contenders: Tensor) -> Tensor:
+    """Arms worth considering beside those that the contrasts name, given the ``M`` contenders."""
+    if context.available[contenders.cpu().numpy()].all():
         return contenders[:: len(contenders) // _MAX_CANDIDATES + 1]
-    arms = np.flatnonzero(situation.available)
-    return situation.tensor(situation.generator(3).permutation(arms)[: 4 * _MAX_CANDIDATES])
+    arms = np.flatnonzero(context.available)
+    return context.tensor(context.generator(Stream.HELPERS).permutation(arms)[: 4 * _MAX_CANDIDATES])
 
 
 class _Reduction:
@@ -60,37 +81,29 @@ class _Reduction:
     in early answers.
     """
 
-    def __init__(self, situation: Situation, fantasy: Fantasy, found: Contrasts, hopeful: bool) -> None:
-        goal = situation.goal
-        rows, paired = goal.rows[found.row], (found.row < goal.num_facets).to(goal.rows)
-        named, places = torch.stack([found.first, found.second]).unique(return_inverse=True)
-        index = torch.arange(len(rows), device=rows.device)
-        coefficients = rows.new_zeros(len(named), rows.shape[1], len(rows))
-        coefficients[places[0], :, index] += rows
-        coefficients[places[1], :, index] -= rows * paired[:, None]
-        self._cross = situation.belief.cross(fantasy.arms, named).flatten(2) @ coefficients.flatten(0, 1)
+    def __init__(self, context: Context, fantasy: Fantasy, contrasts: Contrasts, hopeful: bool) -> None:
+        named, coefficients = contrasts.coefficients()
+        # M × T × C: the covariance of each arm's metrics with each contrast
+        self._cross = context.belief.cross(fantasy.arms, named).flatten(2) @ coefficients.flatten(0, 1)
         variance = (self._cross[torch.searchsorted(fantasy.arms, named)] * coefficients).sum((0, 1))
-        found = replace(found, deviation=variance.clamp_min(0).sqrt())
-        self._fantasy, self._hopeful, self._variance = fantasy, hopeful, variance.clamp_min(1e-300)
-        self._left, self._rate = torch.ones_like(variance), TEMPER * found.rarity + 0.5
-        self._risk = found.weight.log().masked_fill(variance <= 0, -1e9)
+        contrasts = replace(contrasts, deviation=variance.clamp_min(0).sqrt())
+        self._fantasy, self._hopeful, self._variance = fantasy, hopeful, variance.clamp_min(TINY**2)
+        self._left = torch.ones_like(variance)  # the share of each contrast's variance that the batch leaves
+        self._rate = TEMPER * contrasts.rarity + 0.5
+        self._log_risk = contrasts.weight.log().masked_fill(variance <= 0, -1e9)
 
     def gains(self, by_metric: bool) -> Tensor:
         predictive = self._fantasy.predictive()
         if by_metric:
             removed = self._cross.square() / predictive.diagonal(dim1=1, dim2=2)[..., None]
         else:
-            removed = (
-                torch.linalg.solve_triangular(posterior_cholesky(predictive), self._cross, upper=False)
-                .square()
-                .sum(1)
-            )
-        weight = torch.softmax(self._risk - self._rate * (1 / self._left - 1), 0)
+            removed = removed_variance(predictive, self._cross).sum(1)
+        weight = torch.softmax(self._log_risk - self._rate * (1 / self._left - 1), 0)
         if self._hopeful:
             weight = weight * self._rate / self._left
         return removed @ (weight / (self._variance * self._left))
 
-    def update(self, place: int, loadings: Tensor, whiten: Tensor) -> None:
-        own = whiten @ self._cross[place]
+    def update(self, index: int, loadings: Tensor, whiten: Tensor) -> None:
+        own = whiten @ self._cross[index]
         self._cross = self._cross - loadings @ own
         self._left = (self._left - own.square().sum(0) / self._variance).clamp_min(1e-6)

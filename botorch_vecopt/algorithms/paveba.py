@@ -4,91 +4,109 @@ import math
 from abc import abstractmethod
 from collections import Counter
 from dataclasses import dataclass, fields, replace
-from typing import Literal, Self
+from typing import Self
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from botorch_vecopt.algorithms.base import Algorithm, Request, Review, Situation, State, Stop
+from botorch_vecopt.algorithms.base import Algorithm, Decision, State
 from botorch_vecopt.algorithms.batches import largest_traces
-from botorch_vecopt.algorithms.confidence import stop_if_confident
-from botorch_vecopt.algorithms.contrasts import contrasts
+from botorch_vecopt.algorithms.challenger import stop_if_confident
 from botorch_vecopt.algorithms.elimination import Sets, eliminate
+from botorch_vecopt.constants import REOPENING_GROWTH
+from botorch_vecopt.inference.context import Context, Request
+from botorch_vecopt.inference.stopping import Stop
 from botorch_vecopt.regions.pairs import IntersectedPairs, Pairs
 from botorch_vecopt.regions.shapes import Balls, Boxes, Ellipsoids, Regions
+from botorch_vecopt.surrogates.base import Needs
 
-_WIDENING, _MAX_REOPENINGS = 1.2, 40
+_MAX_REOPENINGS = 40
+_MAIN_DOUBT = 0.8  # the share of the risk whose arms a batch ranges over, after a reopening
 
 
 @dataclass(frozen=True)
-class _Elimination(Algorithm):
+class Rounds(State):
+    """The state of an elimination over the n ranked arms."""
+
+    round: int = 0
+    reopened: int = 0
+    sets: np.ndarray | None = None  # 4 × n: the masks of `Sets`
+    needed: np.ndarray | None = None  # n: the evaluations that complete plain PaVeBa's round
+    balls: np.ndarray | None = None  # rows of (arm, centre, radius), if they are intersected
+    frame: np.ndarray | None = None  # the units and the reopenings that those balls are from
+
+
+@dataclass(frozen=True)
+class _Elimination(Algorithm[Rounds]):
     """Rounds of elimination. With ``certify``, an answer that is not confident enough reopens all arms."""
 
     certify: bool = True
 
-    def refusal(self, *, constraints: bool, costs: bool, targets: bool) -> str | None:
-        return "constraints" if constraints else "costs" if costs else "targets" if targets else None
+    state_type = Rounds
+
+    @property
+    def lacks(self) -> tuple[str, ...]:
+        return "constraints", "costs", "targets"
 
     @abstractmethod
     def _regions(
-        self, state: State, situation: Situation, mean: Tensor, covariance: Tensor, width: float
+        self, state: Rounds, context: Context, mean: Tensor, covariance: Tensor, width: float
     ) -> Regions:
-        """The ranked arms' regions, ``width`` times as wide as at first."""
+        """Regions for ``n × D`` means and ``n × D × D`` covariances, ``width`` times as wide as at first."""
 
-    def _pairs(self, state: State, situation: Situation, regions: Regions) -> Pairs:
-        return Pairs(regions, situation.goal.geometry)
+    def _pairs(self, state: Rounds, context: Context, regions: Regions) -> tuple[Rounds, Pairs]:
+        return state, Pairs(regions, context.goal.geometry)
 
-    def _slack(self, situation: Situation) -> Tensor | None:
+    def _slack(self, context: Context) -> Tensor | None:
+        """``N``: by how much an arm may fall short of one that it discards."""
         return None
 
-    def _proven(self, situation: Situation) -> bool:
+    def _proven(self, context: Context) -> bool:
         return False
 
-    def review(self, state: State, situation: Situation) -> Review:
-        goal, ranked = situation.goal, situation.tensor(situation.ranked)
-        state = {"round": 0, "reopened": 0} | state
-        state["round"] += situation.may_stop
-        sets = _sets(state, situation)
-        mean = situation.belief.mean[ranked] * goal.scale
-        covariance = situation.belief.covariance[ranked] * goal.scale * goal.scale[:, None]
-        slack, lead = self._slack(situation), goal.tolerance * goal.geometry.alpha
-        guess = stop = None
+    def decide(self, state: Rounds, context: Context) -> Decision[Rounds]:
+        goal, ranked = context.goal, context.tensor(context.ranked)
+        state, sets = replace(state, round=state.round + context.fresh), _sets(state, context)
+        mean = context.belief.mean[ranked] * goal.scale
+        covariance = context.belief.covariance[ranked] * goal.scale * goal.scale[:, None]
+        slack, answer, stop = self._slack(context), None, None
         for _ in range(_MAX_REOPENINGS):
             if sets.undecided.any():
-                regions = self._regions(state, situation, mean, covariance, _WIDENING ** state["reopened"])
-                remaining = None if slack is None else slack / 2 ** state["reopened"]
-                sets = eliminate(self._pairs(state, situation, regions), sets, lead, remaining, self.certify)
+                regions = self._regions(state, context, mean, covariance, REOPENING_GROWTH**state.reopened)
+                state, pairs = self._pairs(state, context, regions)
+                remaining = None if slack is None else slack / 2**state.reopened
+                sets = eliminate(pairs, sets, goal.lead, remaining, self.certify)
             decided = not sets.undecided.any()
-            if decided and (not self.certify or self._proven(situation)):
-                answer = ranked[sets.accepted].cpu().numpy()
-                stop = Stop(answer, "theorem" if self._proven(situation) else "heuristic")
-            elif guess is None and (decided or state["reopened"]):
-                test = stop_if_confident(_with_margin(situation), state)
-                guess, stop, state = test.notes, test.stop, state | test.state
+            if decided and (not self.certify or self._proven(context)):
+                stop = Stop(
+                    ranked[sets.accepted].cpu().numpy(), "theorem" if self._proven(context) else "heuristic"
+                )
+            elif answer is None and (decided or state.reopened):
+                test = stop_if_confident(state, _with_margin(context))
+                answer, stop, state = test.answer, test.stop, test.state
             if stop or not decided:
                 break
-            state["reopened"] += 1
-            sets = Sets.opened(len(ranked), ranked.device)
-        state["sets"] = torch.stack([getattr(sets, field.name) for field in fields(Sets)]).cpu().numpy()
-        return Review(state, stop, guess)
+            state, sets = replace(state, reopened=state.reopened + 1), Sets.opened(len(ranked), ranked.device)
+        masks = torch.stack([getattr(sets, field.name) for field in fields(Sets)]).cpu().numpy()
+        return Decision(replace(state, sets=masks), stop, answer)
 
 
-def _with_margin(situation: Situation) -> Situation:
+def _with_margin(context: Context) -> Context:
     """These runs lean harder on the model than Challenger's, so they take two thirds of its risk."""
-    goal = replace(situation.goal, delta=situation.goal.delta * 2 / 3)
-    return replace(situation, goal=goal, make_belief=lambda: situation.belief)
+    goal = replace(context.goal, delta=context.goal.delta * 2 / 3)
+    return replace(context, guarantee=replace(context.guarantee, goal=goal))
 
 
-def _sets(state: State, situation: Situation) -> Sets:
-    if "sets" in state:
-        return Sets(*situation.tensor(state["sets"]))
-    return Sets.opened(len(situation.ranked), situation.goal.scale.device)
+def _sets(state: Rounds, context: Context) -> Sets:
+    if state.sets is not None:
+        return Sets(*context.tensor(state.sets))
+    return Sets.opened(len(context.ranked), context.goal.scale.device)
 
 
-def _active(state: State, situation: Situation) -> np.ndarray:
-    active = situation.ranked[_sets(state, situation).active.cpu().numpy()]
-    return active if len(active) else situation.ranked
+def _active(state: Rounds, context: Context) -> np.ndarray:
+    active = context.ranked[_sets(state, context).active.cpu().numpy()]
+    return active if len(active) else context.ranked
 
 
 @dataclass(frozen=True)
@@ -117,59 +135,61 @@ class PaVeBa(_Elimination):
         return cls(certify=False, contraction=16 / math.sqrt(2))
 
     @property
-    def model(self) -> Literal["independent"]:
-        return "independent"
+    def needs(self) -> Needs:
+        return Needs("independent")
 
-    def lookahead(self, review: Review, situation: Situation) -> int:
-        return 2 * len(situation.ranked)
+    def lookahead(self, decision: Decision[Rounds], context: Context) -> int:
+        return 2 * len(context.ranked)
 
-    def _proven(self, situation: Situation) -> bool:
-        return situation.sample_means and self.contraction <= 1
+    def _proven(self, context: Context) -> bool:
+        return context.sample_means and self.contraction <= 1
 
     def _regions(
-        self, state: State, situation: Situation, mean: Tensor, covariance: Tensor, width: float
+        self, state: Rounds, context: Context, mean: Tensor, covariance: Tensor, width: float
     ) -> Balls:
         count, size = mean.shape
-        rounds = situation.tensor(situation.counts[situation.ranked]).to(mean)
+        rounds = context.tensor(context.counts[context.ranked]).to(mean)
         # σ² / n, where σ is the norm-subgaussian parameter of Gaussian noise.
         variance = torch.linalg.eigvalsh(covariance)[:, -1].clamp_min(0) * max(1, size / 2)
-        logarithm = (math.pi**2 * (size + 1) * count * rounds.square() / (6 * situation.goal.delta)).log()
+        logarithm = (math.pi**2 * (size + 1) * count * rounds.square() / (6 * context.goal.delta)).log()
         return Balls(mean, (8 * variance * logarithm).sqrt() * width / self.contraction)
 
-    def _pairs(self, state: State, situation: Situation, regions: Regions) -> Pairs:
+    def _pairs(self, state: Rounds, context: Context, regions: Regions) -> tuple[Rounds, Pairs]:
         if not self.intersect:
-            return super()._pairs(state, situation, regions)
-        arms = situation.tensor(np.arange(len(regions)))
+            return super()._pairs(state, context, regions)
+        arms = context.tensor(np.arange(len(regions)))
         balls = torch.cat([arms[:, None], regions.centre, regions.size[:, None]], dim=1)
-        key = np.append(situation.goal.scale.cpu().numpy(), state["reopened"])
-        if np.array_equal(state.get("frame", ()), key):
-            old = situation.tensor(state["balls"])
+        key = np.append(context.goal.scale.cpu().numpy(), state.reopened)
+        if state.frame is not None and np.array_equal(state.frame, key):
+            old = context.tensor(state.balls)
             new = balls[old[:, 0].long()]
             # A ball that holds the newest one adds nothing to the intersection.
             binding = (old[:, 1:-1] - new[:, 1:-1]).norm(dim=1) + new[:, -1] > old[:, -1]
-            balls = torch.cat([old[binding & _sets(state, situation).active[old[:, 0].long()]], balls])
-        state["balls"], state["frame"] = balls.cpu().numpy(), key
+            balls = torch.cat([old[binding & _sets(state, context).active[old[:, 0].long()]], balls])
+        state = replace(state, balls=balls.cpu().numpy(), frame=key)
         owners, order = balls[:, 0].long().sort(stable=True)
         parts = balls[order].split(owners.bincount().tolist())
-        return IntersectedPairs(
-            [Balls(part[:, 1:-1], part[:, -1]) for part in parts], situation.goal.geometry
+        return state, IntersectedPairs(
+            [Balls(part[:, 1:-1], part[:, -1]) for part in parts], context.goal.geometry
         )
 
-    def review(self, state: State, situation: Situation) -> Review:
-        needed = state.get("needed", np.ones(len(situation.ranked), dtype=int))
-        counts = situation.counts[situation.ranked]
+    def decide(self, state: Rounds, context: Context) -> Decision[Rounds]:
+        needed = np.ones(len(context.ranked), dtype=int) if state.needed is None else state.needed
+        counts = context.counts[context.ranked]
         if (counts < needed).any():
-            return Review(state | {"needed": needed})
-        review = super().review(state, situation)
-        active = np.isin(situation.ranked, _active(review.state, situation)) & (review.stop is None)
-        return Review(review.state | {"needed": counts + active}, review.stop)
+            return Decision(replace(state, needed=needed))
+        decision = super().decide(state, context)
+        active = np.isin(context.ranked, _active(decision.state, context)) & (decision.stop is None)
+        return Decision(replace(decision.state, needed=counts + active), decision.stop)
 
-    def propose(self, review: Review, situation: Situation, count: int) -> tuple[State, list[Request]]:
-        waiting = Counter(arm for arm, _ in situation.pending)
-        short = situation.ranked[situation.counts[situation.ranked] < review.state["needed"]]
-        short = short[situation.belief.covariance[situation.tensor(short)].flatten(1).any(1).cpu().numpy()]
+    def propose(
+        self, decision: Decision[Rounds], context: Context, count: int
+    ) -> tuple[Rounds, list[Request]]:
+        waiting = Counter(arm for arm, _ in context.pending)
+        short = context.ranked[context.counts[context.ranked] < decision.state.needed]
+        short = short[context.belief.covariance[context.tensor(short)].flatten(1).any(1).cpu().numpy()]
         requests: list[Request] = [(arm, None) for arm in short.tolist() if not waiting[arm]]
-        return review.state, requests[:count]
+        return decision.state, requests[:count]
 
 
 @dataclass(frozen=True)
@@ -181,31 +201,31 @@ class _Heuristic(_Elimination):
         """Stop where the paper does. The answers are not certified, and miss δ by far."""
         return cls(certify=False)
 
-    def lookahead(self, review: Review, situation: Situation) -> int:
-        return super().lookahead(review, situation) if self.certify else 0
+    def lookahead(self, decision: Decision[Rounds], context: Context) -> int:
+        return super().lookahead(decision, context) if self.certify else 0
 
-    def _radius(self, state: State, situation: Situation) -> float:
+    def _radius(self, state: Rounds, context: Context) -> float:
         """The authors' α_t / 64 standard deviations. A run that can reopen starts at half."""
-        union = math.pi**2 * max(state["round"], 1) ** 2 * len(situation.ranked) / (6 * situation.goal.delta)
-        return (8 * len(situation.goal.scale) * math.log(6) + 4 * math.log(union)) / (
+        union = math.pi**2 * max(state.round, 1) ** 2 * len(context.ranked) / (6 * context.goal.delta)
+        return (8 * len(context.goal.scale) * math.log(6) + 4 * math.log(union)) / (
             128 if self.certify else 64
         )
 
-    def _slack(self, situation: Situation) -> Tensor | None:
-        goal = situation.goal
-        if goal.contain or not goal.tolerance:
-            return None
+    def _slack(self, context: Context) -> Tensor | None:
         # A step of ε along the cone's axis keeps the discarded arm covered. The paper's εα may not.
-        return goal.geometry.distance.axis if self.certify else goal.geometry.alpha
+        slack = context.guarantee.slack
+        return slack if self.certify or slack is None else context.goal.lead
 
-    def propose(self, review: Review, situation: Situation, count: int) -> tuple[State, list[Request]]:
-        arms = situation.tensor(_active(review.state, situation))
-        if review.notes is not None:  # After a reopening, only the arms behind the remaining doubt matter.
-            found = contrasts(review.notes)
+    def propose(
+        self, decision: Decision[Rounds], context: Context, count: int
+    ) -> tuple[Rounds, list[Request]]:
+        arms = context.tensor(_active(decision.state, context))
+        if decision.answer is not None:  # After a reopening, only the arms behind the remaining doubt matter.
+            found = decision.answer.contrasts()
             order = found.weight.argsort(descending=True, stable=True)
-            main = order[: max(int((found.weight[order].cumsum(0) < 0.8).sum()) + 1, count)]
+            main = order[: max(int((found.weight[order].cumsum(0) < _MAIN_DOUBT).sum()) + 1, count)]
             arms = torch.cat([found.first[main], found.second[main]]).unique() if len(main) else arms
-        return review.state, largest_traces(situation, arms, count)
+        return decision.state, largest_traces(context, arms, count)
 
 
 @dataclass(frozen=True)
@@ -218,10 +238,10 @@ class PaVeBaIH(_Heuristic):
     """
 
     def _regions(
-        self, state: State, situation: Situation, mean: Tensor, covariance: Tensor, width: float
+        self, state: Rounds, context: Context, mean: Tensor, covariance: Tensor, width: float
     ) -> Boxes:
         deviation = covariance.diagonal(dim1=1, dim2=2).clamp_min(0).sqrt()
-        return Boxes(mean, deviation * width * self._radius(state, situation))
+        return Boxes(mean, deviation * width * self._radius(state, context))
 
 
 @dataclass(frozen=True)
@@ -245,10 +265,10 @@ class PaVeBaDE(_Heuristic):
             raise ValueError(f"num_latents must be a positive integer; got {self.num_latents}.")
 
     @property
-    def model(self) -> int:
-        return self.num_latents
+    def needs(self) -> Needs:
+        return Needs(num_latents=self.num_latents)
 
     def _regions(
-        self, state: State, situation: Situation, mean: Tensor, covariance: Tensor, width: float
+        self, state: Rounds, context: Context, mean: Tensor, covariance: Tensor, width: float
     ) -> Ellipsoids:
-        return Ellipsoids(mean, covariance * (width * self._radius(state, situation)) ** 2)
+        return Ellipsoids(mean, covariance * (width * self._radius(state, context)) ** 2)

@@ -1,32 +1,32 @@
 """Pareto set identification with posterior sampling (Kone, Jourdan and Kaufmann, 2025)."""
 
 import math
-from dataclasses import dataclass
-from typing import Literal
+from dataclasses import dataclass, replace
 
 import numpy as np
 import torch
 from scipy.special import logsumexp, ndtri, softmax
 
-from botorch_vecopt.algorithms.base import Algorithm, Request, Review, Situation, State
-from botorch_vecopt.algorithms.confidence import (
-    Guess,
-    best_guess,
-    careful_field,
-    certify,
-    count_faults,
-    draw_budget,
-)
-from botorch_vecopt.algorithms.contrasts import refuting
-from botorch_vecopt.algorithms.scenarios import Field
-from botorch_vecopt.beliefs.fantasy import Fantasy
+from botorch_vecopt.algorithms.base import Algorithm, Decision, State
+from botorch_vecopt.inference.answer import Answer, all_contenders, best_answer
+from botorch_vecopt.inference.context import Context, Request, Stream
+from botorch_vecopt.inference.stopping import certify, count_faults, draw_budget
+from botorch_vecopt.surrogates.base import Needs
+from botorch_vecopt.surrogates.beliefs.fantasy import Fantasy
 
 _MAX_CANDIDATES = 2048
+_REFUTING = 16  # the draws that a gain is averaged over
 _INFLATION = math.sqrt(2)  # 1 / √η, with the authors' η = ½
 
 
 @dataclass(frozen=True)
-class PSIPS(Algorithm):
+class HedgeState(State):
+    totals: np.ndarray | None = None  # each available arm's gains so far
+    regret: float = 0.0  # AdaHedge's summed mixability gaps
+
+
+@dataclass(frozen=True)
+class PSIPS(Algorithm[HedgeState]):
     """A game between AdaHedge, which picks arms, and draws from the posterior in which the answer is wrong.
 
     It stops when M(t, δ) draws from the posterior, inflated by c(t, δ), all agree with the answer, and
@@ -38,35 +38,39 @@ class PSIPS(Algorithm):
 
     linear: bool = False
 
+    state_type = HedgeState
+
     @property
-    def model(self) -> Literal["linear"] | int:
-        return "linear" if self.linear else 0
+    def needs(self) -> Needs:
+        return Needs("linear" if self.linear else "smooth")
 
-    def lookahead(self, review: Review, situation: Situation) -> int:
-        return super().lookahead(review, situation) // 2
+    def lookahead(self, decision: Decision[HedgeState], context: Context) -> int:
+        return super().lookahead(decision, context) // 2
 
-    def review(self, state: State, situation: Situation) -> Review:
-        guess, promising = best_guess(situation, state)
-        passed = promising and situation.may_stop and _all_draws_agree(situation, guess.arms)
-        stop = certify(situation, guess.arms) if passed else None
-        return Review(state | guess.state, stop, guess, distant=not promising)
+    def decide(self, state: HedgeState, context: Context) -> Decision[HedgeState]:
+        answer, promising = best_answer(context, state.arms, state.hopeful)
+        passed = promising and context.fresh and _all_draws_agree(context, answer.arms)
+        stop = certify(context, answer.arms) if passed else None
+        return Decision(replace(state, arms=answer.arms, hopeful=answer.hopeful), stop, answer, not promising)
 
-    def propose(self, review: Review, situation: Situation, count: int) -> tuple[State, list[Request]]:
-        generator, state = situation.generator(4, situation.asked), review.state
-        arms = np.flatnonzero(situation.available)
-        totals, regret = state.get("totals", ()), state.get("regret", 0.0)
-        if len(totals) != len(arms):  # The game starts anew whenever its arms change.
+    def propose(
+        self, decision: Decision[HedgeState], context: Context, count: int
+    ) -> tuple[HedgeState, list[Request]]:
+        assert decision.answer is not None
+        generator, state = context.generator(Stream.PROPOSAL, context.asked), decision.state
+        arms, totals, regret = np.flatnonzero(context.available), state.totals, state.regret
+        if totals is None or len(totals) != len(arms):  # The game starts anew whenever its arms change.
             totals, regret = np.zeros(len(arms)), 0.0
-        gains = count * _gains(situation, review.notes, arms, generator)
+        gains = count * _gains(context, decision.answer, arms, generator)
         totals, regret = totals + gains, regret + _mixability_gap(totals, regret, gains)
-        exploration = 1 / max(situation.evaluations, 1)
+        exploration = 1 / max(context.evaluations, 1)
         weights = (1 - exploration) * _hedge(totals, regret) + exploration / len(arms)
 
         # An arm without noise is evaluated once at most.
-        once = ~situation.belief.noise(situation.tensor(arms)).flatten(1).any(1).cpu().numpy()
+        once = ~context.belief.noise(context.tensor(arms)).flatten(1).any(1).cpu().numpy()
         if once.any():
             weights[
-                once & ((situation.counts[arms] > 0) | np.isin(arms, [arm for arm, _ in situation.pending]))
+                once & ((context.counts[arms] > 0) | np.isin(arms, [arm for arm, _ in context.pending]))
             ] = 0
             count = min(count, int(np.count_nonzero(weights)))
         picks = (
@@ -74,56 +78,57 @@ class PSIPS(Algorithm):
             if count
             else arms[:0]
         )
-        return state | {"totals": totals, "regret": regret}, [(arm, None) for arm in picks.tolist()]
+        return replace(state, totals=totals, regret=regret), [(arm, None) for arm in picks.tolist()]
 
 
-def _all_draws_agree(situation: Situation, answer: np.ndarray) -> bool:
+def _all_draws_agree(context: Context, answer: np.ndarray) -> bool:
     """The stopping rule, with the thresholds of the authors' experiments."""
-    delta, time = situation.goal.delta, max(situation.evaluations, 2)
+    delta, time = context.goal.delta, max(context.evaluations, 2)
     draws = math.ceil(math.log(time / delta) / -math.log1p(-delta))
     inflation = math.sqrt(1 + math.log(max(math.log(time), 1)) / math.log(1 / delta))
-    field = careful_field(situation, delta**2 / time, answer)
-    if draws > (budget := draw_budget(field)):  # Trade draws for inflation, so that the time stays bounded.
+    contenders = all_contenders(context, delta**2 / time, answer)
+    if draws > (
+        budget := draw_budget(contenders)
+    ):  # Trade draws for inflation, so that the time stays bounded.
         draws, inflation = budget, inflation * float(ndtri(1 / draws) / ndtri(1 / budget))
-    places, generator, size = field.places(situation.tensor(answer)), situation.generator(1), 128
+    indices, generator, size = contenders.indices(answer), context.generator(Stream.TEST), 128
     while draws > 0:
-        if count_faults(field, places, min(size, draws), generator, inflation).any():
+        if count_faults(contenders, indices, min(size, draws), generator, inflation).any():
             return False
         draws, size = draws - size, 4 * size
     return True
 
 
-def _gains(
-    situation: Situation, guess: Guess, arms: np.ndarray, generator: np.random.Generator
-) -> np.ndarray:
+def _gains(context: Context, answer: Answer, arms: np.ndarray, generator: np.random.Generator) -> np.ndarray:
     """‖μ̂ − λ‖² under the noise's precision at each arm, averaged over draws λ that refute the answer.
 
     If no inflated draw refutes it, the draws are stretched until some do, in a bounded number of steps.
     Under a process only the contending arms gain, if they can be evaluated, and only those on the draw's
     front or in the answer keep that stretch. Otherwise an arm's displacement is what their draw implies.
     """
-    field: Field = guess.scenarios.field
-    guess = refuting(guess.inflated(_INFLATION), 8)
-    scenarios, refutes = guess.scenarios, guess.refuted
+    contenders, answer = answer.contenders, answer.inflated(_INFLATION).with_faults(_REFUTING // 2)
+    draws, refutes = answer.draws, answer.refuted
     if not refutes.any():
         return np.zeros(len(arms))
-    drawn, belief = field.arms[: field.num_drawn], field.belief
-    moves = scenarios.inflation * scenarios.moves[refutes][:16]
-    places, contending = np.arange(len(arms)), np.flatnonzero(np.isin(arms, drawn.cpu().numpy()))
+    drawn, belief = contenders.arms[: contenders.num_drawn], contenders.context.belief
+    moves = draws.inflation * draws.metric_errors[refutes][:_REFUTING]
+    indices, contending = np.arange(len(arms)), np.flatnonzero(np.isin(arms, drawn.cpu().numpy()))
     if len(contending) == len(drawn) and not belief.flat:
-        involved = scenarios.optimal[refutes][:16].index_fill(1, guess.places, True)[:, : len(drawn), None]
+        involved = draws.optimal[refutes][:_REFUTING].index_fill(1, answer.indices, True)[
+            :, : len(drawn), None
+        ]
         fantasy = Fantasy(belief, drawn)
-        moves = moves.where(involved, moves * _INFLATION / scenarios.inflation)
-        places, shifts = np.searchsorted(arms, drawn.cpu().numpy()), moves.permute(1, 2, 0)
+        moves = moves.where(involved, moves * _INFLATION / draws.inflation)
+        indices, shifts = np.searchsorted(arms, drawn.cpu().numpy()), moves.permute(1, 2, 0)
     else:
         if len(arms) > _MAX_CANDIDATES:
-            places = np.union1d(contending, generator.choice(places, _MAX_CANDIDATES, replace=False))
-        fantasy = Fantasy(belief, situation.tensor(arms[places]))
+            indices = np.union1d(contending, generator.choice(indices, _MAX_CANDIDATES, replace=False))
+        fantasy = Fantasy(belief, context.tensor(arms[indices]))
         shifts = belief.implied(fantasy.arms, drawn, moves)
     # Without noise the precision is infinite: the arm's own variance then keeps the gain finite.
     yardstick = fantasy.noise + 1e-3 * fantasy.predictive()
     gains = np.zeros(len(arms))
-    gains[places] = (torch.linalg.solve(yardstick, shifts) * shifts).sum(1).mean(1).cpu().numpy()
+    gains[indices] = (torch.linalg.solve(yardstick, shifts) * shifts).sum(1).mean(1).cpu().numpy()
     return gains
 
 

@@ -8,7 +8,6 @@ from ax.core.experiment import Experiment
 
 from botorch_vecopt import plotting
 from botorch_vecopt.ax.result import result_of_run, run_for
-from botorch_vecopt.study.history import history
 
 
 class _Card(Analysis):
@@ -50,11 +49,11 @@ class ConfidenceAnalysis(_Card):
         self, experiment: Experiment | None = None, generation_strategy: Any = None, adapter: Any = None
     ) -> Any:
         run = run_for(experiment, generation_strategy, self._settings)
-        table = history(run.engine, points=12)
+        table = run.engine.history(points=12)
         return create_plotly_analysis_card(
             name=type(self).__name__,
             title="Confidence over time",
             subtitle="The probability that the best answer so far meets the guarantee, over the final pool.",
             df=table,
-            fig=plotting.confidence(table, run.problem.delta),
+            fig=plotting.confidence(table, run.engine.run.problem.delta),
         )

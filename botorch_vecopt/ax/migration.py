@@ -10,7 +10,8 @@ from ax.generation_strategy.generation_strategy import GenerationStrategy
 
 from botorch_vecopt.ax import pages
 from botorch_vecopt.ax.points import Points
-from botorch_vecopt.study.migration import upgraded_memory
+from botorch_vecopt.ax.run import Stored
+from botorch_vecopt.engine.state import RunState
 
 _STATE = "botorch_vecopt.ax.state"
 
@@ -45,18 +46,9 @@ def _upgraded_state(strategy: GenerationStrategy, state: dict[str, Any], seed: i
                 column[:] = np.interp(column, np.arange(len(p.values)), p.values)
         # Equalities and pinned parameters were not honoured, and a pool that breaks them is drawn anew.
         pool = pool if points.space.contains(pool).all() else None
-    return {
-        "space": repr(points.space),
-        "pool": pool,
-        "searched": state["searched"],
-        "seed": seed,
-        "memory": upgraded_memory(state["memory"]),
-        "metrics": _metrics(state["setting"]),
-        "question": None,
-        "trials": np.empty(0, dtype=int),
-        "digest": None,
-        "fine": [],
-    }
+    # The tolerances stay. The fit, the plan and any stop are worked out anew.
+    kept = RunState(state["memory"]["units"], asked=state["memory"]["asked"], searched=state["searched"])
+    return vars(Stored(repr(points.space), pool, seed, kept.to_dict(), _metrics(state["setting"])))
 
 
 def _metrics(setting: str) -> list[Any]:

@@ -11,7 +11,7 @@ from ax.core.arm import Arm
 from ax.core.generator_run import GeneratorRun
 from ax.generation_strategy.generation_strategy import GenerationStrategy
 
-from botorch_vecopt.study import storage
+from botorch_vecopt.engine import storage
 
 _KEY = "botorch_vecopt.page"
 _PAGE = 60_000  # characters, where a TEXT column holds 65,535

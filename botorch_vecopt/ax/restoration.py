@@ -14,7 +14,7 @@ from ax.core.outcome_constraint import OutcomeConstraint
 from ax.core.types import ComparisonOp
 
 from botorch_vecopt.ax.settings import objective_terms, outcome_constraints, translated
-from botorch_vecopt.study.constraints import Terms
+from botorch_vecopt.problem.constraints import Terms
 
 
 def noted(experiment: Experiment) -> dict[str, Any]:

@@ -7,12 +7,13 @@ import numpy as np
 import pandas as pd
 from ax.core.experiment import Experiment
 
-from botorch_vecopt.ax.run import Run
+from botorch_vecopt.ax.run import AxRun
 from botorch_vecopt.ax.settings import Settings
 from botorch_vecopt.ax.strategy import ParetoSetStrategy
+from botorch_vecopt.domains.growing import SpaceDomain
+from botorch_vecopt.engine.result import Result
 from botorch_vecopt.order.cone import Cone
-from botorch_vecopt.study.problem import by_metric
-from botorch_vecopt.study.result import Result, result_of
+from botorch_vecopt.problem.problem import by_metric
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -54,12 +55,12 @@ def get_result(
     return result_of_run(run_for(client._experiment, strategy, changes))
 
 
-def run_for(experiment: Experiment, strategy: Any, changes: dict[str, Any]) -> Run:
+def run_for(experiment: Experiment, strategy: Any, changes: dict[str, Any]) -> AxRun:
     """The run as it stands, under the strategy's settings with the ``changes`` that are not None."""
     changes = {name: value for name, value in changes.items() if value is not None}
     if not isinstance(strategy, ParetoSetStrategy):
-        return Run(experiment, Settings(**changes), None, trials_only=True)
-    settings, state = strategy.settings(), strategy.state()
+        return AxRun(experiment, Settings(**changes), None, trials_only=True)
+    settings = strategy.settings()
     problem = settings.problem(experiment)[0]
     # A metric that a change does not name keeps its setting, as in `Study.revise`.
     for name, earlier in (("epsilon", problem.epsilon), ("noise_std", np.sqrt(problem.noise.variance))):
@@ -68,21 +69,20 @@ def run_for(experiment: Experiment, strategy: Any, changes: dict[str, Any]) -> R
             if name == "noise_std" or (earlier[0] != 0 and not (values == 0).any()):
                 values = np.where(np.isnan(values), earlier, values)
             changes[name] = {place: value for place, value in enumerate(values) if not np.isnan(value)}
-    run = Run(experiment, replace(settings, **changes), state)
-    run.settle()
-    if run.engine.stop is None:
-        run.settle(search=True)
-    return run
+    return strategy.run(experiment, replace(settings, **changes))
 
 
-def result_of_run(run: Run) -> AxResult:
-    rows = [run.points.parameterization(point) for point in run.pool]
-    result, arms = result_of(run.engine, pd.DataFrame(rows)), run.arms
-    if run.sampled and result.certified:
+def result_of_run(run: AxRun) -> AxResult:
+    result, domain = run.engine.result()
+    assert isinstance(domain, SpaceDomain)
+    rows = [run.points.parameterization(point) for point in domain.points[domain.ranked]]
+    result, arms = replace(result, _arms=pd.DataFrame(rows)), run.arms - domain.ranked[0]
+    if domain.grows and result.certified:
         found = "a fresh search of the space found nothing likely to improve on it by epsilon"
-        beyond = found if run.searches else "nothing else was searched"
-        note = f" This covers the final pool of {len(rows)} points; {beyond}."
-        result = replace(result, reason=result.reason + note)
+        beyond = found if run.engine.run.surrogate.form == "smooth" else "nothing else was searched"
+        result = replace(
+            result, reason=f"{result.reason} This covers the final pool of {len(rows)} points; {beyond}."
+        )
     return AxResult(
         **{field.name: getattr(result, field.name) for field in fields(Result)},
         parameterizations=[rows[arm] for arm in result.pareto],

@@ -1,31 +1,47 @@
-"""An engine rebuilt from an experiment's trials and the state that its last suggestion stored."""
+"""An engine built from an experiment's trials and the state that its last suggestion stored."""
 
 import hashlib
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
-import torch
 from ax.core.data import Data
 from ax.core.experiment import Experiment
 
-from botorch_vecopt.algorithms.driver import Progress
 from botorch_vecopt.ax.points import Points
-from botorch_vecopt.ax.search import improvements
 from botorch_vecopt.ax.settings import Settings
-from botorch_vecopt.ax.trials import read_trials
+from botorch_vecopt.ax.trials import Trials, read_trials
+from botorch_vecopt.constants import FIRST_POOL
+from botorch_vecopt.domains.growing import SpaceDomain
 from botorch_vecopt.domains.space import keys
-from botorch_vecopt.study.engine import Engine, Memory
-from botorch_vecopt.study.learner import ProcessLearner
-from botorch_vecopt.study.ledger import Ledger
-from botorch_vecopt.study.pool import Space
-from botorch_vecopt.study.units import carried_units, stated_units
+from botorch_vecopt.engine.engine import Engine, chosen_algorithm
+from botorch_vecopt.engine.ledger import Ledger
+from botorch_vecopt.engine.state import RunState
+from botorch_vecopt.problem.problem import Problem
+from botorch_vecopt.problem.units import stated_units
+from botorch_vecopt.surrogates.choice import surrogate_for
+from botorch_vecopt.surrogates.external import Factory
 
-_FIRST_POOL, _SEARCH_GROWTH, _SEARCHES_BEFORE_STOP = 256, 1.1, 4
+
+@dataclass(frozen=True)
+class Stored:
+    """What one suggestion leaves for the next. The digests show what has changed in between."""
+
+    space: str
+    pool: np.ndarray | None  # the points, if they are a sample of the space
+    seed: int
+    state: dict[str, Any]  # a `RunState`
+    metrics: list[Any]
+    stated_units: np.ndarray | None = None
+    question: str = ""
+    arms: str = ""
+    trials: np.ndarray | None = None  # those that had ended
+    results: str = ""
+    fine: tuple[str, ...] = ()  # see `Trials.fine`
 
 
-class Run:
-    """The pool and the engine for an experiment as it stands.
+class AxRun:
+    """The engine for an experiment as it stands.
 
     Trials outside the pool join it, unless the pool is the user's or they lie outside the search space:
     then they only inform the model. With ``trials_only`` the pool is the trials and nothing else.
@@ -35,177 +51,124 @@ class Run:
         self,
         experiment: Experiment,
         settings: Settings,
-        state: dict[str, Any] | None,
+        stored: Stored | None,
+        model: Factory | None = None,
         data: Data | None = None,
         trials_only: bool = False,
     ) -> None:
-        self.problem, metrics = settings.problem(experiment)
-        self._metrics = [sorted(map(list, terms)) for terms in metrics]
+        problem, metrics = settings.problem(experiment)
+        algorithm = chosen_algorithm(settings.algorithm)
         self.points, self.trials = (
             Points(experiment.search_space),
-            read_trials(experiment, data, metrics, self.problem.epsilon),
+            read_trials(experiment, data, metrics, problem.epsilon),
         )
-        space = self.points.space
-        self.sampled = settings.pool is None and not trials_only and space.every() is None
-        self._searched = 0
-        if self.sampled and state and state["space"] == repr(space) and state["pool"] is not None:
-            self.pool, self._searched = state["pool"], state["searched"]
-        else:
-            self.pool = self._first_pool(settings, trials_only)
-        self._place_trials(joining=settings.pool is None)
-        if not len(self.pool):
+        if stored and (spoiled := sorted(set(stored.fine) & set(self.trials.coarse))):
+            raise ValueError(
+                f"Ax's storage keeps ten decimals, which has spoiled the values of {spoiled}. Attach them "
+                "again with attach_data, or report them in smaller units under another name."
+            )
+        pool, sample = _pool(self.points, settings, stored, problem.seed, trials_only)
+        #: Each trial's arm, or −1 if its parameters cannot be read.
+        domain, self.arms = _domain(self.points, self.trials, pool, sample, joining=settings.pool is None)
+        if not len(domain.candidates):
             raise ValueError(
                 "The experiment has no trials."
                 if trials_only
                 else f"No point meets the parameter constraints of {experiment.search_space}."
             )
-        self.engine = self._engine(None)
-        if state:
-            self._check_precision(state)
-            self.engine.memory = self._memory(state)
-        self.engine.fix_units()
-
-    def _first_pool(self, settings: Settings, trials_only: bool) -> np.ndarray:
-        space = self.points.space
-        if settings.pool is not None:
-            return self.points.pool_points(settings.pool)
-        if trials_only:
-            return np.empty((0, space.width))
-        every = space.every()
-        return space.sample(_FIRST_POOL, np.random.default_rng(self.problem.seed)) if every is None else every
-
-    def _check_precision(self, state: dict[str, Any]) -> None:
-        if spoiled := sorted(set(state["fine"]) & set(self.trials.coarse)):
-            raise ValueError(
-                f"Ax's storage keeps ten decimals, which has spoiled the values of {spoiled}. Attach them "
-                "again with attach_data, or report them in smaller units under another name."
-            )
-
-    def _memory(self, state: dict[str, Any]) -> Memory:
-        """What still holds of the stored memory."""
-        memory = Memory.from_dict(state["memory"])
-        if state["metrics"] != self._metrics:
-            return self.engine.memory
-        if state["question"] == self._question() and state["digest"] == self._digest(state["trials"]):
-            same_arms = state["arms"] == self._arms_digest()
-            return memory if same_arms else replace(memory, progress=Progress())
-        stated = state.get("stated", self.engine.memory.units)
-        return Memory(carried_units(memory.units, stated, self.engine.memory.units), asked=memory.asked)
-
-    def _question(self) -> str:
-        """A digest of all that the fit and the progress rest on, but for the data. The budget is no part."""
-        problem = replace(self.problem, max_evaluations=None).to_dict()
-        problem["constraints"] = sorted(map(repr, problem["constraints"]))
-        with np.printoptions(precision=17, threshold=10**6):
-            return _hashed(repr([self.points.space, problem]).encode())
-
-    def _digest(self, trials: np.ndarray) -> str:
-        """A digest of these trials' results, to notice corrections."""
-        told = np.isin(self.trials.indices, trials) & ~self.trials.pending
-        return _hashed(b"".join(keys(np.hstack([self.trials.values, self.trials.errors])[told])))
-
-    def _arms_digest(self) -> str:
-        ledger = self.engine.ledger
-        return _hashed(
-            b"".join([*keys(self.pool), repr([ledger.set_aside, sorted(ledger.retired)]).encode()])
-        )
-
-    def _place_trials(self, joining: bool) -> None:
-        """Find each trial's arm. Those that only inform the model are counted from the end, as −2, −3, ..."""
-        places = {name: place for place, name in reversed(list(enumerate(keys(self.pool))))}
-        points, readable = self.points.trial_points(self.trials.parameters)
-        inside = joining & self.points.space.contains(points)
-        joined: list[np.ndarray] = []
-        self._outside: list[np.ndarray] = []
-        self._places = np.full(len(points), -1)
-        for entry, name in zip(np.flatnonzero(readable), keys(points[readable]), strict=True):
-            if name not in places:
-                places[name] = len(self.pool) + len(joined) if inside[entry] else -2 - len(self._outside)
-                (joined if inside[entry] else self._outside).append(points[entry])
-            self._places[entry] = places[name]
-        self.pool = np.vstack([self.pool, *joined])
+        ledger = _ledger(self.trials, self.arms, domain)
+        self._metrics = [sorted(map(list, terms)) for terms in metrics]
+        self._question = _question(problem, [algorithm, domain.space, model is None])
+        state = None
+        if stored and stored.metrics == self._metrics:
+            unchanged = stored.question == self._question and stored.results == self._results(stored.trials)
+            state = RunState.from_dict(stored.state, algorithm if unchanged else None)
+            if not unchanged:
+                stated = stated_units(problem)
+                state = state.revised(stated if stored.stated_units is None else stored.stated_units, stated)
+            elif stored.arms != _arms(domain, ledger):
+                state = state.replanned()
+        surrogate = surrogate_for(algorithm.needs, domain, model)
+        self.engine = Engine(problem, algorithm, surrogate, domain, ledger, state)
 
     @property
-    def arms(self) -> np.ndarray:
-        """Each trial's arm, or −1 if its parameters cannot be read."""
-        return np.where(self._places < -1, len(self.pool) - 2 - self._places, self._places)
+    def domain(self) -> SpaceDomain:
+        assert isinstance(self.engine.run.domain, SpaceDomain)
+        return self.engine.run.domain
 
-    def _engine(self, memory: Memory | None) -> Engine:
-        points = np.vstack([self.pool, *self._outside])
-        features = torch.as_tensor(self.points.space.features(points))
-        size, arms, trials = len(self.pool), self.arms, self.trials
-        space = Space(
-            size,
-            np.arange(size),
-            features,
-            features,
-            self.points.space.categorical,
-            has_features=True,
-            sampled=self.sampled,
+    def _results(self, trials: np.ndarray | None) -> str:
+        told = np.isin(self.trials.indices, trials if trials is not None else ()) & ~self.trials.pending
+        return _digest(*keys(np.hstack([self.trials.values, self.trials.errors])[told]))
+
+    def stored(self) -> Stored:
+        run, domain, ended = (
+            self.engine.run,
+            self.domain,
+            np.unique(self.trials.indices[~self.trials.pending]),
         )
-        ledger, ended = Ledger(len(self.problem.metrics)), (arms >= 0) & ~trials.pending
-        retired = {*keys(points[arms[(arms >= 0) & trials.retired]])}  # A user's pool may hold a point twice.
-        ledger.retired = {arm for arm, name in enumerate(keys(points) if retired else ()) if name in retired}
-        ledger.pending = [(arm, None) for arm in arms[ended].tolist()]
-        ledger.record(arms[ended], trials.values[ended], trials.errors[ended])
-        ledger.pending = [(arm, None) for arm in arms[(arms >= 0) & trials.pending].tolist()]
-        engine = Engine(self.problem, space, ledger, memory)
-        engine.check_room(len(ledger.distinct))
-        return engine
-
-    @property
-    def searches(self) -> bool:
-        """Whether the pool is a sample of the space that grows."""
-        return self.sampled and isinstance(self.engine.learner, ProcessLearner)
-
-    def settle(self, search: bool = False) -> None:
-        """Grow the pool: on a geometric schedule or if told to ``search``, and before any stop."""
-        engine, count = self.engine, self.engine.ledger.count
-        if not self.searches or not engine.ready:
-            return
-        if engine.memory.progress.stop is None and (
-            search or count >= max(self._searched * _SEARCH_GROWTH, self._searched + 2)
-        ):
-            self._searched = count
-            self._grow(None)
-        if engine.memory.progress.stop is not None and engine.memory.progress.reviewed == count:
-            return
-        for _ in range(_SEARCHES_BEFORE_STOP):
-            size, stop = len(self.pool), self.engine.stop
-            if stop is None or not self._grow(stop.answer):
-                return
-        # The model keeps accepting each find unseen, so one of them is put to the test.
-        plan = Progress(plan=((size, None),), reviewed=count, due=count + 1)
-        self.engine.memory = replace(self.engine.memory, progress=plan)
-
-    def _grow(self, answer: np.ndarray | None) -> bool:
-        view = self.engine.view(refit=False)
-        found = improvements(self.engine, view, self.points.space, self.pool, answer)
-        known = set(keys(self.pool))
-        new = [point for point, name in zip(found, keys(found), strict=True) if name not in known]
-        if new:
-            self.pool = np.vstack([self.pool, *new])
-            self.engine = self._engine(replace(self.engine.memory, fit=view.fit, progress=Progress()))
-        return bool(new)
-
-    def state(self) -> dict[str, Any]:
-        """What the next run starts from."""
-        ended = np.unique(self.trials.indices[~self.trials.pending])
-        return {
-            "space": repr(self.points.space),
-            "pool": self.pool if self.sampled else None,
-            "searched": self._searched,
-            "seed": self.problem.seed,
-            "memory": self.engine.memory.to_dict(),
-            "stated": stated_units(self.problem),
-            "metrics": self._metrics,
-            "question": self._question(),
-            "arms": self._arms_digest(),
-            "trials": ended,
-            "digest": self._digest(ended),
-            "fine": self.trials.fine,
-        }
+        return Stored(
+            space=repr(domain.space),
+            pool=domain.points[domain.candidates] if domain.grows else None,
+            seed=run.problem.seed,
+            state=run.state.to_dict(),
+            metrics=self._metrics,
+            stated_units=stated_units(run.problem),
+            question=self._question,
+            arms=_arms(domain, run.ledger),
+            trials=ended,
+            results=self._results(ended),
+            fine=tuple(self.trials.fine),
+        )
 
 
-def _hashed(data: bytes) -> str:
-    return hashlib.sha256(data).hexdigest()
+def _pool(
+    points: Points, settings: Settings, stored: Stored | None, seed: int, trials_only: bool
+) -> tuple[np.ndarray, bool]:
+    """The ``n × d`` points to start from, and whether they are only a sample of the space."""
+    space = points.space
+    if settings.pool is not None:
+        return points.pool_points(settings.pool), False
+    if trials_only:
+        return np.empty((0, space.width)), False
+    if (every := space.every()) is not None:
+        return every, False
+    if stored and stored.space == repr(space) and stored.pool is not None:
+        return stored.pool, True
+    return space.sample(FIRST_POOL, np.random.default_rng(seed)), True
+
+
+def _domain(
+    points: Points, trials: Trials, pool: np.ndarray, sample: bool, joining: bool
+) -> tuple[SpaceDomain, np.ndarray]:
+    """The domain that holds the pool and the trials, and each trial's arm in it."""
+    tried, readable = points.trial_points(trials.parameters)
+    known, inside = set(keys(pool)), joining & points.space.contains(tried)
+    first = {key: entry for entry, key in reversed(list(enumerate(keys(tried)))) if readable[entry]}
+    new = np.array(sorted(entry for key, entry in first.items() if key not in known), dtype=int)
+    outside, joined = tried[new[~inside[new]]], tried[new[inside[new]]]
+    domain = SpaceDomain.of(points.space, np.vstack([outside, pool, joined]), sample, len(outside))
+    arms = {key: arm for arm, key in reversed(list(enumerate(keys(domain.points))))}
+    return domain, np.where(readable, [arms.get(key, -1) for key in keys(tried)], -1).astype(int)
+
+
+def _ledger(trials: Trials, arms: np.ndarray, domain: SpaceDomain) -> Ledger:
+    ended, pending = (arms >= 0) & ~trials.pending, (arms >= 0) & trials.pending
+    retired = set(
+        keys(domain.points[arms[(arms >= 0) & trials.retired]])
+    )  # A user's pool may hold one twice.
+    copies = [arm for arm, key in enumerate(keys(domain.points) if retired else ()) if key in retired]
+    return Ledger.of(arms[ended], trials.values[ended], trials.errors[ended], True, arms[pending], copies)
+
+
+def _question(problem: Problem, others: list[Any]) -> str:
+    """A digest of all that the fit and the plan rest on, but for the data. The budget is no part."""
+    with np.printoptions(precision=17, threshold=10**6):
+        return _digest(repr([replace(problem, max_evaluations=None).to_dict(), others]).encode())
+
+
+def _arms(domain: SpaceDomain, ledger: Ledger) -> str:
+    return _digest(*keys(domain.points), repr([ledger.set_aside, sorted(ledger.retired)]).encode())
+
+
+def _digest(*parts: bytes) -> str:
+    return hashlib.sha256(b"".join(parts)).hexdigest()

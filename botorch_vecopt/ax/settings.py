@@ -14,24 +14,19 @@ from ax.core.types import ComparisonOp
 from ax.exceptions.core import UnsupportedError
 
 from botorch_vecopt.algorithms.base import Algorithm
+from botorch_vecopt.domains.base import check_size
+from botorch_vecopt.engine.engine import chosen_algorithm
 from botorch_vecopt.order.cone import Cone
 from botorch_vecopt.order.tables import as_numbers, by_name
-from botorch_vecopt.study.constraints import Constraint, Terms
-from botorch_vecopt.study.pool import check_size
-from botorch_vecopt.study.problem import (
-    Problem,
-    algorithm_from_dict,
-    algorithm_to_dict,
-    check_choices,
-    whole_number,
-)
+from botorch_vecopt.problem.constraints import Constraint, Terms
+from botorch_vecopt.problem.problem import Problem, check_choices, whole_number
 
 
 @dataclass(frozen=True)
 class Settings:
     """The arguments of `ParetoSetStrategy`, as plain data."""
 
-    algorithm: Algorithm | None = None
+    algorithm: Algorithm[Any] | None = None
     cone: Cone | None = None
     epsilon: Any = None
     delta: float = 0.05
@@ -40,9 +35,11 @@ class Settings:
     noise_std: Any = None
     max_evaluations: int | None = None
     seed: int | None = None
+    has_model: bool = False
 
     def __post_init__(self) -> None:
-        check_choices(self.algorithm, self.cone, self.delta, self.guarantee)
+        chosen_algorithm(self.algorithm)
+        check_choices(self.cone, self.delta, self.guarantee)
         if self.seed is not None:
             whole_number(self.seed, "seed", 0)
         if self.max_evaluations is not None:
@@ -50,7 +47,7 @@ class Settings:
 
     def to_dict(self) -> dict[str, Any]:
         return vars(self) | {
-            "algorithm": self.algorithm and algorithm_to_dict(self.algorithm),
+            "algorithm": self.algorithm and self.algorithm.to_dict(),
             "cone": self.cone and self.cone.to_dict(),
             "epsilon": _pack(self.epsilon, "epsilon"),
             "noise_std": _pack(self.noise_std, "noise_std"),
@@ -59,7 +56,7 @@ class Settings:
     @classmethod
     def from_dict(cls, data: dict[str, Any]) -> "Settings":
         parts: dict[str, Any] = {
-            "algorithm": data["algorithm"] and algorithm_from_dict(data["algorithm"]),
+            "algorithm": data["algorithm"] and Algorithm.from_dict(data["algorithm"]),
             "cone": data["cone"] and Cone.from_dict(data["cone"]),
             "epsilon": _unpack(data["epsilon"]),
             "noise_std": _unpack(data["noise_std"]),
@@ -83,7 +80,6 @@ class Settings:
             epsilon=self.epsilon,
             cone=self.cone,
             delta=self.delta,
-            algorithm=self.algorithm,
             guarantee=self.guarantee,
             noise_std=self.noise_std,
             constraints=constraints,

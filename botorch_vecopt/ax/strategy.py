@@ -24,14 +24,16 @@ from ax.storage.json_store.registry import CORE_DECODER_REGISTRY, CORE_ENCODER_R
 
 from botorch_vecopt.algorithms.base import Algorithm
 from botorch_vecopt.ax import migration, pages, restoration
-from botorch_vecopt.ax.run import Run
+from botorch_vecopt.ax.run import AxRun, Stored
 from botorch_vecopt.ax.settings import Settings, pool_rows
 from botorch_vecopt.order.cone import Cone
+from botorch_vecopt.surrogates.external import Factory
 
 _NAME = "ParetoSet"
 _MAX_PROBED = 64
-# These two are kept apart from Ax's objects, since Ax compares and copies their attributes to store them.
+# These are kept apart from Ax's objects, since Ax compares and copies their attributes to store them.
 _ADAPTERS: dict[int, tuple[Data, Any, Adapter]] = {}
+_MODELS: dict[int, Factory | None] = {}
 _STATES: dict[int, str] = {}  # each experiment's newest state, which a new strategy takes over
 
 
@@ -102,7 +104,7 @@ class ParetoSetStrategy(GenerationStrategy):
 
     def __init__(
         self,
-        algorithm: Algorithm | None = None,
+        algorithm: Algorithm[Any] | None = None,
         cone: Cone | None = None,
         epsilon: Any = None,
         delta: float = 0.05,
@@ -111,13 +113,37 @@ class ParetoSetStrategy(GenerationStrategy):
         noise_std: Any = None,
         max_evaluations: int | None = None,
         seed: int | None = None,
+        model: Factory | None = None,
     ) -> None:
         rows = None if pool is None else pool_rows(pool)
         settings = Settings(
-            algorithm, cone, epsilon, delta, guarantee, rows, noise_std, max_evaluations, seed
+            algorithm,
+            cone,
+            epsilon,
+            delta,
+            guarantee,
+            rows,
+            noise_std,
+            max_evaluations,
+            seed,
+            model is not None,
         )
         super().__init__(nodes=[ParetoSetNode(pages.pack("settings", {}))], name=_NAME)
         pages.write(self, "settings", pages.pack("settings", settings.to_dict()))
+        self.model = model
+
+    @property
+    def model(self) -> Factory | None:
+        """The function that builds your own model.
+
+        It is never stored: assign it again to a loaded strategy.
+        """
+        return _MODELS.get(id(self))
+
+    @model.setter
+    def model(self, factory: Factory | None) -> None:
+        _MODELS[id(self)] = factory
+        weakref.finalize(self, _MODELS.pop, id(self), None)
 
     def __setattr__(self, name: str, value: Any) -> None:
         # Ax sets these two directly, in either order, when it loads a strategy or hands it to a client.
@@ -146,17 +172,21 @@ class ParetoSetStrategy(GenerationStrategy):
     def settings(self) -> Settings:
         """The arguments, with the seed that the run has drawn if none was given."""
         settings = _settings(pages.read(self, "settings"))
-        state = self.state() if settings.seed is None else None
-        return replace(settings, seed=state["seed"]) if state else settings
+        stored = self.stored() if settings.seed is None else None
+        return replace(settings, seed=stored.seed) if stored else settings
 
-    def state(self) -> dict[str, Any] | None:
+    def stored(self) -> Stored | None:
         """What the last suggestion stored."""
-        return pages.unpack("state", text)[0] if (text := pages.read(self, "state")) else None
+        return Stored(**pages.unpack("state", text)[0]) if (text := pages.read(self, "state")) else None
 
-    def _run(self, experiment: Experiment, settings: Settings, data: Data | None = None) -> Run:
-        run = Run(experiment, settings, self.state(), data)
-        run.settle()
-        return run
+    def run(self, experiment: Experiment, settings: Settings, data: Data | None = None) -> AxRun:
+        """The experiment as it stands, under these settings."""
+        if settings.has_model and self.model is None:
+            raise ValueError(
+                "This strategy was saved with a model of your own. Assign it again: "
+                "client._generation_strategy.model = factory."
+            )
+        return AxRun(experiment, settings, self.stored(), self.model, data)
 
     def gen(
         self,
@@ -172,11 +202,11 @@ class ParetoSetStrategy(GenerationStrategy):
         start, settings = time.monotonic(), self.settings()
         if settings.seed is None:  # A client with a random_seed has seeded NumPy's global generator.
             settings = replace(settings, seed=int(np.random.randint(2**31 - 1)))
-        run = self._run(experiment, settings, data)
+        run = self.run(experiment, settings, data)
         requests = run.engine.ask(max(num_trials, 1))
         runs = [
             GeneratorRun(
-                arms=[Arm(parameters=run.points.parameterization(run.pool[arm]))],
+                arms=[Arm(parameters=run.points.parameterization(run.domain.points[arm]))],
                 gen_time=(time.monotonic() - start) / len(requests),
                 fit_time=0.0,
                 generator_key=_NAME,
@@ -184,24 +214,24 @@ class ParetoSetStrategy(GenerationStrategy):
             )
             for arm, _ in requests
         ]
-        self._keep(pages.pack("state", run.state()))
+        self._keep(pages.pack("state", vars(run.stored())))
         pages.flush(self, "notes", "state")
         self._generator_runs.extend(runs)
         if runs:
             return [[generator_run] for generator_run in runs]
         # A runner will bring in the running trials anyway, and their results could reopen the question.
-        if run.engine.done and not (run.engine.ledger.pending and experiment.runner is not None):
+        if run.engine.done and not (run.engine.run.ledger.pending and experiment.runner is not None):
             raise OptimizationComplete("The run has ended. botorch_vecopt.ax.get_result gives the answer.")
         raise DataRequiredError("ParetoSetStrategy is waiting for the results of the running trials.")
 
     def current_generator_run_limit(self) -> tuple[int, bool]:
         """For ``AxClient``: how many trials can be made one by one, and whether the run has ended."""
-        engine = self._run(self.experiment, self.settings()).engine
+        engine = self.run(self.experiment, self.settings()).engine
         done, count = engine.done, len(engine.ask(_MAX_PROBED))
         return count if count < _MAX_PROBED else -1, done
 
     def clone_reset(self) -> "ParetoSetStrategy":
-        clone = ParetoSetStrategy()
+        clone = ParetoSetStrategy(model=self.model)
         pages.write(clone, "settings", pages.read(self, "settings"))
         return clone
 

@@ -10,7 +10,7 @@ from ax.core.data import Data
 from ax.core.experiment import Experiment
 from ax.core.trial_status import TrialStatus
 
-from botorch_vecopt.study.constraints import Terms
+from botorch_vecopt.problem.constraints import Terms
 
 _PENDING = {TrialStatus.CANDIDATE, TrialStatus.STAGED, TrialStatus.RUNNING}
 _RETIRING = {TrialStatus.ABANDONED, TrialStatus.EARLY_STOPPED}

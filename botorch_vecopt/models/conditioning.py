@@ -3,7 +3,8 @@
 import torch
 from torch import Tensor
 
-from botorch_vecopt.models.prior import Prior, cholesky, stack, unstack
+from botorch_vecopt.models.linalg import cholesky, stack, unstack
+from botorch_vecopt.models.prior import Prior
 
 
 def observed_system(prior: Prior, X: Tensor, same: Tensor, Y: Tensor, noise: Tensor) -> tuple[Tensor, ...]:

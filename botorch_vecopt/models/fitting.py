@@ -10,7 +10,8 @@ from torch import Tensor
 
 from botorch_vecopt.models.conditioning import observed_system
 from botorch_vecopt.models.evidence import Evidence
-from botorch_vecopt.models.prior import Kernel, Prior, cholesky
+from botorch_vecopt.models.linalg import cholesky
+from botorch_vecopt.models.prior import Kernel, Prior
 
 _LEAST_NUGGET = 0.15  # as a standard deviation, in units of the resolution
 _MAX_ROWS = 400

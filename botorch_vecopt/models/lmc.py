@@ -18,7 +18,8 @@ from botorch_vecopt.models.conditioning import Conditioned
 from botorch_vecopt.models.evidence import KnownNoise, column_moments, fold, with_correlation
 from botorch_vecopt.models.fitting import Structure
 from botorch_vecopt.models.learning import Fit, learn
-from botorch_vecopt.models.prior import Kernel, expand, stack, unstack
+from botorch_vecopt.models.linalg import expand, stack, unstack
+from botorch_vecopt.models.prior import Kernel
 from botorch_vecopt.models.tally import Tally
 
 

@@ -10,8 +10,8 @@ from pathlib import Path
 import numpy as np
 from filelock import SoftFileLock, Timeout
 
-from botorch_vecopt.study import storage
-from botorch_vecopt.study.ledger import Ledger
+from botorch_vecopt.engine import storage
+from botorch_vecopt.engine.ledger import Ledger
 
 FORMAT = "botorch_vecopt.Study"
 _LOCK_SECONDS = 30  # after which the holder of a lock is taken to have died, on another machine

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from botorch_vecopt.study.engine import Memory
+from botorch_vecopt.engine.state import RunState
 
 
 def upgraded(content: dict[str, Any], version: int) -> dict[str, Any]:
@@ -15,9 +15,12 @@ def upgraded(content: dict[str, Any], version: int) -> dict[str, Any]:
     # Versions 1 and 2 counted each arm's failures themselves. These are now read from the rows.
     omitting = [arm for arm, *omissions, _ in ledger["streaks"] if any(omissions)]
     added = {"asked": np.isin(ledger["arms"], omitting), "started": [], "deaths": []}
-    return content | {"ledger": ledger | added, "memory": upgraded_memory(content["memory"])}
-
-
-def upgraded_memory(memory: dict[str, Any]) -> dict[str, Any]:
-    """Of what versions 1 and 2 remembered, the tolerances stay. The fit and any stop are worked out anew."""
-    return Memory(memory["units"], asked=memory["asked"]).to_dict()
+    problem = dict(content["problem"])
+    return content | {
+        "algorithm": problem.pop("algorithm"),
+        "problem": problem,
+        "has_model": False,
+        "ledger": ledger | added,
+        # The tolerances stay. The fit, the plan and any stop are worked out anew.
+        "state": RunState(content["memory"]["units"], asked=content["memory"]["asked"]).to_dict(),
+    }

@@ -13,10 +13,10 @@ from typing import Any, Protocol
 import numpy as np
 from tqdm import tqdm
 
+from botorch_vecopt.engine.engine import Engine
+from botorch_vecopt.engine.result import Result
 from botorch_vecopt.study.checkpoint import ConflictError
-from botorch_vecopt.study.engine import Engine
 from botorch_vecopt.study.outcomes import InfiniteValueError
-from botorch_vecopt.study.result import Result
 from botorch_vecopt.study.workers import Workers, uninterrupted
 
 _log = logging.getLogger("botorch_vecopt")
@@ -58,7 +58,7 @@ class Runner:
     def run(self, capacity: int, progress: bool) -> None:
         self._save()  # A path that cannot be written is found before any evaluation is spent.
         self._resume()
-        with tqdm(initial=self._engine.ledger.count, unit=" evaluations", disable=not progress) as bar:
+        with tqdm(initial=self._engine.run.ledger.count, unit=" evaluations", disable=not progress) as bar:
             try:
                 while self._fill(capacity):
                     self._collect()
@@ -73,7 +73,7 @@ class Runner:
 
     def _resume(self) -> None:
         """Queue what an earlier process left unfinished. A second death during an arm is its failure."""
-        ledger = self._engine.ledger
+        ledger = self._engine.run.ledger
         started, ledger.started = ledger.started, []
         ledger.deaths = ledger.deaths + started
         for arm in started:
@@ -82,15 +82,15 @@ class Runner:
                 self._tell_failure(arm)
         for arm, _ in ledger.pending:
             (self._alone if arm in started else self._queue).append(arm)
-        if self._engine.stalled:  # The function may have been mended since.
-            self._queue += self._engine.controls()[:_PATIENCE].tolist()
+        if self._engine.run.stalled:  # The function may have been mended since.
+            self._queue += self._engine.run.controls()[:_PATIENCE].tolist()
 
     def _fill(self, capacity: int) -> bool:
         """Start what can be started, and say whether anything is running."""
         engine = self._engine
         if self._alone:
             self._start([] if self._running else [self._alone.pop(0)])
-        elif (free := capacity - len(self._running)) > 0 and (not engine.done or engine.stalled):
+        elif (free := capacity - len(self._running)) > 0:
             self._queue = self._queue or [arm for arm, _ in engine.ask(free)]
             arms, self._queue = self._queue[:free], self._queue[free:]
             self._start(arms)
@@ -98,7 +98,7 @@ class Runner:
 
     def _start(self, arms: list[int]) -> None:
         if arms:
-            self._engine.ledger.started = [*self._running.values(), *arms]
+            self._engine.run.ledger.started = [*self._running.values(), *arms]
             self._save()
         for arm in arms:
             with nullcontext() if self._workers.inline else uninterrupted():
@@ -123,7 +123,7 @@ class Runner:
                 self._tell(self._running.pop(future), future)
             if lost:
                 self._recover([self._running.pop(future) for future in lost], lost[0].exception())
-            self._engine.ledger.started = list(self._running.values())
+            self._engine.run.ledger.started = list(self._running.values())
             self._save()
 
     def _recover(self, arms: list[int], error: Any) -> None:
@@ -139,7 +139,7 @@ class Runner:
             raise error
 
     def _tell(self, arm: int, future: Future[Any]) -> None:
-        ledger = self._engine.ledger
+        ledger = self._engine.run.ledger
         ledger.deaths = [other for other in ledger.deaths if other != arm]
         if isinstance(error := future.exception(), KeyboardInterrupt):
             raise error
@@ -164,7 +164,7 @@ class Runner:
         self._tell_failure(arm)
 
     def _tell_failure(self, arm: int) -> None:
-        self._study.tell([arm], np.full(len(self._engine.problem.metrics), np.nan))
+        self._study.tell([arm], np.full(len(self._engine.run.problem.metrics), np.nan))
 
     def _raise_if_all_fail(self) -> None:
         """Raise the function's error. Its failures say nothing of the arms, so they spend no budget."""
@@ -172,7 +172,7 @@ class Runner:
         if not errors:
             return
         ending = not (self._running or self._queue or self._alone) and engine.done
-        if len(errors) >= _PATIENCE or (ending and (engine.stalled or not self._succeeded)):
+        if len(errors) >= _PATIENCE or (ending and (engine.run.stalled or not self._succeeded)):
             self._drain()
             if errors is self._errors:  # Nothing that was still running has succeeded.
                 engine.forget_last(len(errors))
@@ -201,7 +201,7 @@ class Runner:
             self._drain()
         finally:
             with uninterrupted():
-                ledger = self._engine.ledger
+                ledger = self._engine.run.ledger
                 ledger.started = []
                 self._engine.cancel(np.array([arm for arm, _ in ledger.pending], dtype=int))
                 self._save()
@@ -212,7 +212,7 @@ class Runner:
         try:
             self._study.save(self._checkpoint)
         except ConflictError as error:
-            if self._engine.ledger.started or self._succeeded:  # Another process has taken the file over.
+            if self._engine.run.ledger.started or self._succeeded:  # Another process has taken the file over.
                 path = Path(self._checkpoint)
                 self._checkpoint = path.with_stem(f"{path.stem}-{secrets.token_hex(3)}")
                 error.add_note(f"This study's own results are in {self._checkpoint}.")
@@ -220,7 +220,7 @@ class Runner:
 
     def _report(self, bar: tqdm) -> None:
         """Show the confidence, spending at most a tenth of the time on it."""
-        bar.update(self._engine.ledger.count - bar.n)
+        bar.update(self._engine.run.ledger.count - bar.n)
         if (start := time.monotonic()) >= self._next_report:
             result = self._study.result()
             bar.set_postfix(confidence=f"{result.confidence:.3f}", answer=len(result.pareto))

@@ -13,20 +13,26 @@ import pandas as pd
 import torch
 
 from botorch_vecopt.algorithms.base import Algorithm
+from botorch_vecopt.domains.base import Domain
+from botorch_vecopt.domains.encoding import encode
+from botorch_vecopt.domains.table import append_rows, leaked, read_table, table_from_dict, table_to_dict
+from botorch_vecopt.engine import storage
+from botorch_vecopt.engine.engine import Engine, chosen_algorithm
+from botorch_vecopt.engine.ledger import Ledger
+from botorch_vecopt.engine.result import Result
+from botorch_vecopt.engine.state import RunState
 from botorch_vecopt.order.cone import Cone
 from botorch_vecopt.order.names import Name
 from botorch_vecopt.order.tables import as_positions
+from botorch_vecopt.problem.problem import Problem, check_choices, parse_epsilon, whole_number
+from botorch_vecopt.problem.units import stated_units
 from botorch_vecopt.study import checkpoint as files
-from botorch_vecopt.study import migration, storage
-from botorch_vecopt.study.engine import Engine, Memory
-from botorch_vecopt.study.history import history
-from botorch_vecopt.study.ledger import Ledger
+from botorch_vecopt.study import migration
 from botorch_vecopt.study.outcomes import check_pairing, read_outcomes
-from botorch_vecopt.study.pool import append_rows, encode, leaked, read_table, table_from_dict, table_to_dict
-from botorch_vecopt.study.problem import Problem, check_choices, parse_epsilon, whole_number
-from botorch_vecopt.study.result import Result, result_of
 from botorch_vecopt.study.runner import Runner
 from botorch_vecopt.study.workers import workers_for
+from botorch_vecopt.surrogates.choice import surrogate_for
+from botorch_vecopt.surrogates.external import Factory
 
 
 class Study:
@@ -50,6 +56,8 @@ class Study:
         max_evaluations: Ends the run, uncertified. The default is the larger of 10,000 and 100 per arm,
             or a million for arms without features.
         seed: Fixes every random choice.
+        model: A function of ``(train_X, train_Y, train_Yvar)`` that returns a fitted BoTorch model, to use in
+            place of the package's own Gaussian process.
 
     Example:
         >>> means = np.array([[1.0, 0.0], [0.0, 1.0], [-1.0, -1.0]])
@@ -69,7 +77,7 @@ class Study:
         cone: Cone | None = None,
         delta: float = 0.05,
         *,
-        algorithm: Algorithm | None = None,
+        algorithm: Algorithm[Any] | None = None,
         guarantee: str = "cover",
         noise_std: Any = None,
         noise_cov: Any = None,
@@ -78,19 +86,18 @@ class Study:
         targets: Any = None,
         max_evaluations: int | None = None,
         seed: int | None = None,
+        model: Factory | None = None,
     ) -> None:
         problem = Problem.parse(
             objectives,
             epsilon=epsilon,
             cone=cone,
             delta=delta,
-            algorithm=algorithm,
             guarantee=guarantee,
             noise_std=noise_std,
             noise_cov=noise_cov,
             constraints=constraints,
             costs=costs,
-            targets=targets is not None,
             max_evaluations=max_evaluations,
             seed=seed,
         )
@@ -105,7 +112,27 @@ class Study:
                 drop=True
             )
         device = pool.device if isinstance(pool, torch.Tensor) else torch.device("cpu")
-        self._engine = Engine(problem, encode(self._pool, self._targets, problem.metrics, device))
+        self._model = model
+        self._start(
+            problem, chosen_algorithm(algorithm), encode(self._pool, self._targets, problem.metrics, device)
+        )
+
+    def _start(
+        self,
+        problem: Problem,
+        algorithm: Algorithm[Any],
+        domain: Domain,
+        ledger: Ledger | None = None,
+        state: RunState | None = None,
+    ) -> None:
+        surrogate = surrogate_for(algorithm.needs, domain, self._model)
+        self._engine = Engine(problem, algorithm, surrogate, domain, ledger, state)
+
+    def _change(self, problem: Problem, domain: Domain) -> None:
+        """Keep the data, under another problem or among more arms."""
+        run = self._engine.run
+        state = run.state.revised(stated_units(run.problem), stated_units(problem))
+        self._start(problem, run.algorithm, domain, run.ledger, state)
 
     @property
     def done(self) -> bool:
@@ -115,22 +142,22 @@ class Study:
     @property
     def pending(self) -> np.ndarray:
         """The positions asked for and neither told nor cancelled, once per request."""
-        return np.array([arm for arm, _ in self._engine.ledger.pending], dtype=int)
+        return np.array([arm for arm, _ in self._engine.run.ledger.pending], dtype=int)
 
     @property
     def num_evaluations(self) -> int:
         """The rows told, failures included."""
-        return self._engine.ledger.count
+        return self._engine.run.ledger.count
 
     @property
     def metrics(self) -> list[Name]:
         """The columns that `tell` takes: the objectives, then the metrics that only constraints name."""
-        return list(self._engine.problem.metrics)
+        return list(self._engine.run.problem.metrics)
 
     @property
     def delta(self) -> float:
         """The risk allowed."""
-        return self._engine.problem.delta
+        return self._engine.run.problem.delta
 
     @property
     def pool(self) -> pd.DataFrame:
@@ -140,7 +167,7 @@ class Study:
     @property
     def observations(self) -> pd.DataFrame:
         """The rows told, in order, indexed by their arms' positions."""
-        ledger = self._engine.ledger
+        ledger = self._engine.run.ledger
         return pd.DataFrame(
             ledger.values, pd.Index(ledger.arms, name="arm", copy=True), self.metrics, copy=True
         )
@@ -151,7 +178,7 @@ class Study:
 
     def ask_measurements(self, q: int = 1) -> list[tuple[int, Name]]:
         """Up to ``q`` (position, metric) pairs, by gain per cost. Tell each with NaN for the rest."""
-        problem = self._engine.problem
+        problem = self._engine.run.problem
         if problem.costs is None:
             raise ValueError("ask_measurements needs the cost of each metric: pass costs= to the Study.")
         requests = self._engine.ask(whole_number(q, "q", 1), by_metric=True)
@@ -166,7 +193,7 @@ class Study:
                 or dict by name. NaN means not measured, and a row of NaN is a failure.
             sem: The values' standard errors, in the same form. They replace the known or learned noise.
         """
-        problem, arms = self._engine.problem, as_positions(arms, len(self._pool), "arms")
+        problem, arms = self._engine.run.problem, as_positions(arms, len(self._pool), "arms")
         if "arm" not in [*problem.metrics, *self._pool]:
             check_pairing(Y, arms, "Y")
             check_pairing(sem, arms, "sem")
@@ -178,11 +205,12 @@ class Study:
 
     def add_arms(self, rows: Any) -> np.ndarray:
         """Append rows to the pool, or a number of arms if it has no features. Returns their positions."""
-        pool, engine = append_rows(self._pool, rows, "The new arms"), self._engine
-        space = encode(pool, self._targets, engine.problem.metrics, engine.space.values.device)
-        self._engine = engine.changed(engine.problem, space)
+        pool, run = append_rows(self._pool, rows, "The new arms"), self._engine.run
+        self._change(
+            run.problem, encode(pool, self._targets, run.problem.metrics, run.domain.features.device)
+        )
         self._pool = pool
-        return np.arange(engine.space.size, len(pool))
+        return np.arange(len(run.domain.candidates), len(pool))
 
     def revise(
         self,
@@ -193,9 +221,9 @@ class Study:
         max_evaluations: int | None = None,
     ) -> None:
         """Keep the data and change the question. A finished study goes on if it must."""
-        problem = self._engine.problem
+        problem = self._engine.run.problem
         problem = replace(problem, cone=cone or problem.cone, delta=problem.delta if delta is None else delta)
-        check_choices(None, problem.cone, problem.delta, problem.guarantee)
+        check_choices(problem.cone, problem.delta, problem.guarantee)
         problem.cone.facets(problem.objectives, problem.signs)
         if epsilon is not None:
             problem = replace(
@@ -203,15 +231,15 @@ class Study:
             )
         if max_evaluations is not None:
             problem = replace(problem, max_evaluations=whole_number(max_evaluations, "max_evaluations", 1))
-        self._engine = self._engine.changed(problem, self._engine.space)
+        self._change(problem, self._engine.run.domain)
 
     def result(self) -> Result:
         """The best answer now. Reading it does not change what is asked next."""
-        return result_of(self._engine, self._pool if self._targets is None else self._targets)
+        return replace(self._engine.result()[0], _arms=self._pool if self._targets is None else self._targets)
 
     def history(self, points: int = 12) -> pd.DataFrame:
         """The confidence and the answer's size, worked out anew at evenly spaced numbers of evaluations."""
-        return history(self._engine, whole_number(points, "points", 1))
+        return self._engine.history(whole_number(points, "points", 1))
 
     def optimize(
         self,
@@ -246,29 +274,49 @@ class Study:
 
         Unless ``overwrite`` is set, a file that holds results which this study lacks is left as it is.
         """
-        engine = self._engine
+        run = self._engine.run
         content = {
-            "problem": engine.problem.to_dict(),
+            "problem": run.problem.to_dict(),
+            "algorithm": run.algorithm.to_dict(),
+            "has_model": self._model is not None,
             "pool": table_to_dict(self._pool),
             "targets": None if self._targets is None else table_to_dict(self._targets),
-            "ledger": engine.ledger.to_dict(),
-            "memory": engine.memory.to_dict(),
+            "ledger": run.ledger.to_dict(),
+            "state": run.state.to_dict(),
         }
-        files.write(path, storage.to_bytes(files.FORMAT, content), None if overwrite else engine.ledger)
+        files.write(path, storage.to_bytes(files.FORMAT, content), None if overwrite else run.ledger)
 
     @classmethod
-    def load(cls, path: str | os.PathLike[str], device: torch.device | str = "cpu") -> Self:
-        """Read a saved study. It goes on exactly as the saved one would have. No code in the file is run."""
+    def load(
+        cls, path: str | os.PathLike[str], device: torch.device | str = "cpu", *, model: Factory | None = None
+    ) -> Self:
+        """Read a saved study. It goes on exactly as the saved one would have. No code in the file is run.
+
+        Functions are not saved, so a study that had a ``model`` needs it again.
+        """
         content, version = storage.from_bytes(files.FORMAT, Path(path).read_bytes(), str(path))
         study = cls.__new__(cls)
         try:
             content = migration.upgraded(content, version)
-            problem = Problem.from_dict(content["problem"])
-            study._pool = table_from_dict(content["pool"])
+            problem, algorithm = (
+                Problem.from_dict(content["problem"]),
+                Algorithm.from_dict(content["algorithm"]),
+            )
+            study._pool, study._model = table_from_dict(content["pool"]), model
             study._targets = content["targets"] and table_from_dict(content["targets"])
-            space = encode(study._pool, study._targets, problem.metrics, torch.device(device))
-            ledger, memory = Ledger.from_dict(content["ledger"]), Memory.from_dict(content["memory"])
-            study._engine = Engine(problem, space, ledger, memory)
+            domain = encode(study._pool, study._targets, problem.metrics, torch.device(device))
+            ledger, state = (
+                Ledger.from_dict(content["ledger"]),
+                RunState.from_dict(content["state"], algorithm),
+            )
+            has_model = content["has_model"]
         except (KeyError, IndexError, TypeError, ValueError) as error:
             raise ValueError(f"{path} is damaged: {error!r}") from error
+        if has_model and model is None:
+            raise ValueError(
+                f"{path} was saved with a model of your own. Pass it again: Study.load(path, model=...)."
+            )
+        if model is not None and not has_model:
+            state = state.revised(stated_units(problem), stated_units(problem))
+        study._start(problem, algorithm, domain, ledger, state)
         return study

@@ -19,7 +19,7 @@ from ax.storage.sqa_store.db import create_all_tables, get_engine, init_engine_a
 
 from botorch_vecopt import PSIPS, Cone, PaVeBaIH
 from botorch_vecopt.ax import ParetoSetStrategy, get_result
-from botorch_vecopt.study import storage
+from botorch_vecopt.engine import storage
 from tests.ax.loop import PLANE, client_for, outcomes, returned, run
 
 FIXTURE = Path(__file__).parents[1] / "fixtures" / "ax_v1.json"
@@ -199,4 +199,4 @@ def test_a_version_2_snapshot_keeps_its_grown_pool_and_its_weighted_constraint()
     result = get_result(client)
     assert result.problem.constraints[0].weights == {"size": -1, "other": -2}
     assert result.num_evaluations == 12 and result.to_frame()["evaluations"].sum() == 12
-    assert len(client._generation_strategy.state()["pool"]) > 256 and set(result.to_frame()["b"]) == {0, 1, 4}
+    assert len(client._generation_strategy.stored().pool) > 256 and set(result.to_frame()["b"]) == {0, 1, 4}

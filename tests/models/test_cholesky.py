@@ -2,7 +2,7 @@ import pytest
 from linear_operator.utils.errors import NotPSDError
 from torch.testing import assert_close
 
-from botorch_vecopt.models.prior import cholesky, posterior_cholesky
+from botorch_vecopt.models.linalg import cholesky, posterior_cholesky
 from tests.helpers import tensor
 
 

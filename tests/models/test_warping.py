@@ -7,8 +7,8 @@ from scipy.optimize import minimize
 from torch.testing import assert_close
 
 from botorch_vecopt import Study, score
-from botorch_vecopt.beliefs.gaussian_process import GaussianProcessBelief
 from botorch_vecopt.models.warping import Warp
+from botorch_vecopt.surrogates.beliefs.gaussian_process import GaussianProcessBelief
 from tests.helpers import arc, noisy, run, tensor
 
 X, Y = arc(60)
@@ -18,8 +18,8 @@ def fitted(values, noise=0.0, objectives=2, features=X, seen=30):
     """The view and the prior after ``seen`` arms."""
     study = Study(features, objectives, 0.1, noise_std=noise, seed=0)
     study.tell(np.arange(seen), noisy(values, noise)(np.arange(seen)))
-    view = study._engine.view(refit=True)
-    return view, view.fit.prior(study._engine.learner.structure, tensor(X))
+    view = study._engine.run.posterior(refit=True)
+    return view, view.fit.prior(study._engine.run.surrogate._structure(study._engine.run.data), tensor(X))
 
 
 @pytest.mark.parametrize("seed", range(3))
@@ -68,7 +68,7 @@ def test_unseen_arms_get_the_tail_on_their_good_side():
     up, down = (fitted(values, objectives=names, seen=12)[0] for names in (["a", "b"], ["-a", "-b"]))
     mirrored, _ = fitted(-values, objectives=["-a", "-b"], seen=12)
     up, down, mirrored = (
-        view.situation.belief.covariance[12:].diagonal(0, 1, 2) for view in (up, down, mirrored)
+        view.context.belief.covariance[12:].diagonal(0, 1, 2) for view in (up, down, mirrored)
     )
     assert (up > down).all()
     assert_close(mirrored, up, rtol=1e-3, atol=0)

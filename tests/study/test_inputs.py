@@ -4,7 +4,8 @@ import pytest
 import torch
 
 from botorch_vecopt import Cone, Study
-from botorch_vecopt.study.pool import encode, read_table
+from botorch_vecopt.domains.encoding import encode
+from botorch_vecopt.domains.table import read_table
 from tests.helpers import arc, run
 
 X, Y = arc(30)

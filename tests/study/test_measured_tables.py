@@ -43,5 +43,5 @@ def test_learned_noise_agrees_with_real_replicates(read):
     study.tell(designs.ngroup(), table)
     repeats = designs.size() - 1
     pooled = designs[["yield", "turnover"]].var().mul(repeats, axis=0).sum() / repeats.sum()
-    learned = study._engine.view(refit=True).evidence().single[-1]
+    learned = study._engine.run.posterior(refit=True).evidence().single[-1]
     np.testing.assert_allclose(np.log(np.sqrt(learned / pooled)), 0, atol=np.log(1.6))

@@ -7,8 +7,8 @@ import pandas as pd
 import pytest
 
 from botorch_vecopt import PSIPS, Cone, Study, score
-from botorch_vecopt.study import learner
-from botorch_vecopt.study.constraints import parse_constraints
+from botorch_vecopt.problem.constraints import parse_constraints
+from botorch_vecopt.surrogates import process
 from tests.helpers import arc, noisy, run
 
 Swapped, Other = namedtuple("Swapped", "b a"), namedtuple("Other", "x y")
@@ -50,7 +50,7 @@ def test_masked_values_are_not_measured():
 
 @pytest.mark.parametrize("sem", [Swapped(2, 1), pd.Series({"b": 2, "a": 1}), {"b": 2, "a": 1}, [1, 2]])
 def test_standard_errors_are_read_by_their_names(sem):
-    assert told([0, 1], np.eye(2), sem=sem)._engine.ledger.errors.tolist() == [[1, 2]] * 2
+    assert told([0, 1], np.eye(2), sem=sem)._engine.run.ledger.errors.tolist() == [[1, 2]] * 2
 
 
 @pytest.mark.parametrize(
@@ -141,7 +141,7 @@ def test_intervals_still_cover_after_a_distant_arm_is_added():
 
 
 def test_psips_goes_on_at_the_limit_on_distinct_arms(monkeypatch):
-    monkeypatch.setattr(learner, "MAX_DISTINCT", 14)
+    monkeypatch.setattr(process, "MAX_DISTINCT", 14)
     X, Y = arc(60)
     study = Study(X, 2, 0.01, algorithm=PSIPS(), noise_std=0.1, max_evaluations=120, seed=0)
     asked = run(study, noisy(Y, 0.1))

@@ -1,1 +1,0 @@
-"""What is known about the arms of a pool."""

@@ -1,0 +1,80 @@
+"""The interface between a run and its arms."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from botorch_vecopt.problem.goal import Goal
+
+MAX_ARMS, MAX_FEATURES = 5_000_000, 1024
+
+Outlook = Callable[[np.ndarray], Tensor]
+"""Maps ``n × d`` features to their expected and their optimistic scores, ``2 × n × R``."""
+
+
+@dataclass(frozen=True, eq=False)
+class Domain:
+    """A fixed pool of K arms, as numbers.
+
+    An arm that is neither a candidate nor ranked only informs the model.
+    """
+
+    features: Tensor  # K × d: each scaled to [0, 1], on a log scale where that suits it; or codes
+    linear_features: Tensor  # K × d: the same, without log scales
+    categorical: tuple[int, ...]  # the columns that hold codes
+    candidates: np.ndarray  # the arms that can be evaluated
+    ranked: np.ndarray  # the arms that an answer is about
+    has_features: bool = True
+    has_targets: bool = False  # whether the ranked arms were given apart from the candidates
+
+    def __len__(self) -> int:
+        return len(self.features)
+
+    @property
+    def grows(self) -> bool:
+        """Whether the arms are a sample of a larger space, where no one of them is likely to be optimal."""
+        return False
+
+    def refined(
+        self,
+        outlook: Outlook,
+        goal: Goal,
+        ranked: np.ndarray,
+        answer: np.ndarray | None,
+        generator: np.random.Generator,
+    ) -> Self:
+        """This domain with new arms appended that could improve the front of ``ranked``, or else itself.
+
+        Given the ``answer`` that would end the run, only an improvement by a whole ε counts.
+        """
+        return self
+
+    @cached_property
+    def discrete(self) -> bool:
+        """Whether some feature has so few levels that eight arms share each, on average."""
+        sample = self.linear_features[self.candidates[:4096]]
+        return any(8 * len(column.unique()) <= len(column) for column in sample.T)
+
+    def one_hot(self, features: Tensor) -> Tensor:
+        """``n × d`` features with each column of codes spread over the domain's levels."""
+        parts = [
+            (column[:, None] == self.features[:, index].unique()).to(column)
+            if index in self.categorical
+            else column[:, None]
+            for index, column in enumerate(features.T)
+        ]
+        return torch.cat(parts, dim=1)
+
+
+def check_size(shape: tuple[int, ...], what: str) -> None:
+    if not shape[0]:
+        raise ValueError(f"{what} is empty: it needs at least one arm.")
+    if shape[0] > MAX_ARMS or shape[1] > MAX_FEATURES:
+        raise ValueError(
+            f"{what} may have {MAX_ARMS:,} arms and {MAX_FEATURES:,} features at most; got {tuple(shape)}."
+        )

@@ -1,0 +1,1 @@
+"""The run that every front door drives."""

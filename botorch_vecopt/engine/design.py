@@ -1,0 +1,158 @@
+"""The evaluations that a surrogate needs for its own sake, whatever the algorithm wants."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from scipy.spatial import KDTree
+from torch import Tensor
+
+from botorch_vecopt import constants
+from botorch_vecopt.domains.base import Domain
+from botorch_vecopt.models.evidence import Evidence
+from botorch_vecopt.models.tally import Tally
+from botorch_vecopt.surrogates.base import Form
+from botorch_vecopt.surrogates.beliefs.linear import linear_basis
+
+_MAX_COMPARED, _CANDIDATES = 1024, 64
+
+
+@dataclass(frozen=True)
+class Design:
+    """For independent arms: each is evaluated once before anything is decided."""
+
+    domain: Domain
+    tally: Tally
+    counts: np.ndarray  # K: complete evaluations
+    available: np.ndarray  # K
+
+    @property
+    def untried(self) -> int:
+        return int((self.counts[self.available] == 0).sum())
+
+    def shortfall(self) -> int:
+        """How many more arms the initial design needs."""
+        return self.untried
+
+    def lacking_breadth(self, evidence: Evidence, resolution: np.ndarray) -> int:
+        """How many more distinct arms a certificate needs."""
+        return 0
+
+    def holes(self, scales: Tensor | None, taken: np.ndarray) -> list[int]:
+        """The arms that a certificate needs between the ``K`` ``taken``, where metrics vary on ``d`` scales."""
+        return []
+
+    def explore(
+        self, taken: np.ndarray, free: np.ndarray, count: int, generator: np.random.Generator
+    ) -> list[int]:
+        """Up to ``count`` of the arms ``free``, which add the most to the arms ``taken``."""
+        return free[:count].tolist()
+
+    def lacking_repeats(self, evidence: Evidence, final: bool) -> int:
+        """How many more repeats the noise estimate needs: a few early, and more behind a certificate."""
+        learning = evidence.learned.any(0) & ~self.tally.stating
+        if not learning.any():
+            return 0
+        early = constants.FIRST_REPEATS + len(evidence.arms) // constants.ARMS_PER_REPEAT
+        owed = int(
+            (constants.REPEATS if final else min(early, constants.REPEATS)) - evidence.freedom[learning].min()
+        )
+        if not final:
+            return max(owed, 0)
+        if evidence.doubtful[learning].all():
+            return 1  # One more exact repeat may settle it.
+        return max(owed, self._lone_values(learning), int(evidence.doubtful[learning].any()))
+
+    def _lone_values(self, learning: np.ndarray) -> int:
+        """With no model to check it against, no arm rests on one value of the ``T`` metrics ``learning``."""
+        counts = self.tally.counts[self.available[self.tally.arms]]
+        return int((counts[:, learning].min(1) < 2).sum())
+
+
+class LinearDesign(Design):
+    """For linear means: the design spans the features."""
+
+    def _rank(self, arms: np.ndarray) -> int:
+        rows = linear_basis(self.domain)[np.flatnonzero(arms)]
+        return int(torch.linalg.matrix_rank(rows, rtol=1e-6)) if len(rows) else 0
+
+    def shortfall(self) -> int:
+        if (seen := self._rank(self.counts > 0)) == linear_basis(self.domain).shape[1]:
+            return 0
+        return self._rank(self.available | (self.counts > 0)) - seen
+
+    def explore(
+        self, taken: np.ndarray, free: np.ndarray, count: int, generator: np.random.Generator
+    ) -> list[int]:
+        basis = linear_basis(self.domain)
+        rows, information = basis[free], basis[taken].T @ basis[taken]
+        information.diagonal().add_(1e-8)
+        picks: list[int] = []
+        for _ in range(min(count, len(free))):
+            leverage = (torch.linalg.solve(information, rows.T).T * rows).sum(1)
+            leverage[picks] = -1
+            picks.append(int(leverage.argmax()))
+            information = information + torch.outer(rows[picks[-1]], rows[picks[-1]])
+        return free[picks].tolist()
+
+    def _lone_values(self, learning: np.ndarray) -> int:
+        return 0
+
+
+class SpaceFillingDesign(Design):
+    """For a smooth model: the design fills the space."""
+
+    def shortfall(self) -> int:
+        wanted = int(
+            np.clip(self.domain.features.shape[1] + constants.DESIGN_EXTRA, *constants.DESIGN_BOUNDS)
+        )
+        return max(min(wanted - int((self.tally.counts > 0).sum(0).min()), self.untried), 0)
+
+    def lacking_breadth(self, evidence: Evidence, resolution: np.ndarray) -> int:
+        if not evidence.seen.any(0).all():
+            return min(constants.BREADTH, self.untried)
+        scatter = np.nanvar(evidence.values, axis=0) - 2 * evidence.variance.mean(0)
+        wanted = constants.BREADTH_IF_FLAT if (scatter < (resolution / 2) ** 2).any() else constants.BREADTH
+        return max(min(wanted - int(evidence.seen.sum(0).min()), self.untried), 0)
+
+    def holes(self, scales: Tensor | None, taken: np.ndarray) -> list[int]:
+        features, taken = self.domain.features, taken.copy()
+        taken[self.tally.arms] = True
+        free = np.flatnonzero(self.available & ~taken)
+        if features.shape[1] > 2 or self.domain.categorical or not len(free) or not taken.any():
+            return []
+        radii = constants.HOLE_SHARE * (1.0 if scales is None else scales.cpu().numpy())
+        points, picks = features.cpu().numpy() / np.clip(radii, *constants.HOLE_BOUNDS), []
+        nearest = KDTree(points[taken]).query(points[free])[0]
+        while nearest.max() > 1:
+            picks.append(int(free[nearest.argmax()]))
+            nearest = np.minimum(nearest, np.linalg.norm(points[free] - points[picks[-1]], axis=1))
+        return picks
+
+    def explore(
+        self, taken: np.ndarray, free: np.ndarray, count: int, generator: np.random.Generator
+    ) -> list[int]:
+        """Each pick is the farthest, from all before it, of a few random candidates."""
+        free = generator.choice(free, min(len(free), _MAX_COMPARED + count), replace=False)
+        points = self.domain.features[np.concatenate([free, taken[:_MAX_COMPARED]])].cpu().numpy()
+        candidates, codes = points[: len(free)], np.isin(np.arange(points.shape[1]), self.domain.categorical)
+
+        def distances(point: np.ndarray) -> np.ndarray:
+            return np.where(codes, (candidates != point) / 2, (candidates - point) ** 2).sum(1)
+
+        nearest, picks = np.full(len(free), np.inf), []
+        for point in points[len(free) :]:
+            nearest = np.minimum(nearest, distances(point))
+        for _ in range(min(count, len(free))):
+            some = generator.permutation(np.flatnonzero(nearest >= 0))[:_CANDIDATES]
+            picks.append(some[nearest[some].round(9).argmax()])
+            nearest = np.minimum(nearest, distances(candidates[picks[-1]]))
+            nearest[picks[-1]] = -1
+        return free[picks].tolist()
+
+    def _lone_values(self, learning: np.ndarray) -> int:
+        return 0
+
+
+def design_for(form: Form) -> type[Design]:
+    return {"independent": Design, "linear": LinearDesign, "smooth": SpaceFillingDesign}[form]

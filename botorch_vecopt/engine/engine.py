@@ -1,0 +1,137 @@
+"""The one object that every front door drives."""
+
+from dataclasses import replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from botorch_vecopt.algorithms.base import Algorithm
+from botorch_vecopt.algorithms.challenger import Challenger
+from botorch_vecopt.domains.base import Domain
+from botorch_vecopt.engine.ledger import Ledger
+from botorch_vecopt.engine.planning import next_requests
+from botorch_vecopt.engine.result import Result
+from botorch_vecopt.engine.run import Run, units_sample
+from botorch_vecopt.engine.state import RunState
+from botorch_vecopt.engine.step import Step, next_step
+from botorch_vecopt.engine.summary import summarise
+from botorch_vecopt.inference.assessment import assess
+from botorch_vecopt.inference.context import Request
+from botorch_vecopt.problem.problem import Problem
+from botorch_vecopt.problem.units import stated_units
+from botorch_vecopt.surrogates.base import Surrogate
+
+
+class Engine:
+    """Holds the current `Run`. Only `ask`, `tell`, `cancel` and `forget_last` replace it.
+
+    Args:
+        ledger: The results and pending requests so far. The engine appends to it.
+        state: The `RunState` that an engine with the same arguments had.
+    """
+
+    def __init__(
+        self,
+        problem: Problem,
+        algorithm: Algorithm[Any],
+        surrogate: Surrogate,
+        domain: Domain,
+        ledger: Ledger | None = None,
+        state: RunState | None = None,
+    ) -> None:
+        used = {
+            "constraints": bool(problem.constraints),
+            "costs": problem.costs is not None,
+            "targets": domain.has_targets,
+        }
+        if lacking := [name for name in algorithm.lacks if used.get(name)]:
+            raise ValueError(
+                f"{type(algorithm).__name__} does not support {lacking[0]}. Use Challenger, the default."
+            )
+        ledger, state = ledger or Ledger(len(problem.metrics)), state or RunState(stated_units(problem))
+        self.run = Run(problem, algorithm, surrogate, domain, ledger, state)
+        self._check_room(len(ledger.distinct))
+        self.run = self.run.with_units()
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Copies leave the caches behind."""
+        run = self.run
+        return Engine, (run.problem, run.algorithm, run.surrogate, run.domain, run.ledger, run.state)
+
+    @cached_property
+    def _step(self) -> Step:
+        return next_step(self.run)
+
+    def _go_on(self, run: Run, state: RunState) -> None:
+        self.run = replace(run, state=state)
+        vars(self).pop("_step", None)
+
+    @property
+    def done(self) -> bool:
+        return self._step.done
+
+    def ask(self, count: int, by_metric: bool = False) -> list[Request]:
+        """Up to ``count`` requests, which are then pending. The domain may grow to hold them."""
+        step = self._step
+        state, requests = next_requests(step, count, by_metric)
+        if requests or state is not self.run.state:
+            step.run.ledger.pending = step.run.ledger.pending + requests
+            self._go_on(step.run, state)
+        return requests
+
+    def tell(self, arms: np.ndarray, values: np.ndarray, errors: np.ndarray) -> None:
+        """Record ``n`` rows, each with ``T`` values and standard errors that are NaN where not given."""
+        run, ledger = self.run, self.run.ledger
+        self._check_room(
+            len(ledger.distinct) + len(set(arms[~np.isnan(values).all(1)].tolist()) - ledger.distinct)
+        )
+        before, set_aside = ledger.count, ledger.set_aside
+        ledger.record(arms, values, errors)
+        self._go_on(run, run.state if ledger.set_aside == set_aside else run.state.replanned())
+        if units_sample(before) != units_sample(ledger.count):
+            self.run = self.run.with_units()
+
+    def cancel(self, arms: np.ndarray) -> None:
+        self.run.ledger.cancel(arms)
+        self._go_on(self.run, self.run.state)
+
+    def forget_last(self, count: int) -> None:
+        """Take back the last ``count`` rows, which are failures."""
+        ledger = self.run.ledger.head(self.run.ledger.count - count)
+        self._go_on(replace(self.run, ledger=ledger), self.run.state.reopened())
+
+    def result(self) -> tuple[Result, Domain]:
+        """The best answer now, and the domain that it is about: a growing one is searched for it."""
+        step = self._step
+        if step.stop is None and step.run.domain.grows:
+            step = next_step(step.run, search=True)
+        return summarise(step), step.run.domain
+
+    def history(self, points: int) -> pd.DataFrame:
+        """Judge the first rows of the data alone, for up to ``points`` lengths."""
+        run, rows = self._step.run, []
+        state = RunState(run.resolution)
+        for end in np.unique(np.linspace(0, run.ledger.count, points + 1)[1:].round().astype(int)):
+            if (past := replace(run, ledger=run.ledger.head(end), state=state)).informed:
+                posterior = past.posterior(refit=True)
+                state, assessment = replace(state, fit=posterior.fit), assess(posterior.context, None)
+                rows.append((end, assessment.confidence, len(assessment.answer.indices)))
+        return pd.DataFrame(rows, columns=["evaluations", "confidence", "answer_size"])
+
+    def _check_room(self, distinct: int) -> None:
+        if distinct > self.run.max_arms:
+            raise ValueError(
+                f"This model takes {self.run.max_arms:,} distinct evaluated arms at most; these "
+                f"results make {distinct:,}. To treat the arms as independent, give their number as the pool."
+            )
+
+
+def chosen_algorithm(algorithm: Any) -> Algorithm[Any]:
+    """A front door's ``algorithm`` argument, checked, or else the default."""
+    if algorithm is not None and not isinstance(algorithm, Algorithm):
+        raise ValueError(
+            f"algorithm must be an Algorithm, such as Challenger() or PSIPS(); got {algorithm!r}."
+        )
+    return algorithm or Challenger()

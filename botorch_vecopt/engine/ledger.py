@@ -1,0 +1,176 @@
+"""Everything that was told or is awaited."""
+
+from collections import Counter
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+
+from botorch_vecopt.constants import FAILURES, OMISSIONS
+from botorch_vecopt.engine.failures import Failures
+from botorch_vecopt.inference.context import Request
+from botorch_vecopt.models.tally import Tally
+
+
+class Ledger:
+    """The rows told, in order; the pending requests; and the arms that keep failing."""
+
+    def __init__(self, num_metrics: int) -> None:
+        self.count = 0
+        self.pending: list[Request] = []
+        self.distinct: set[int] = set()
+        #: Arms that must not be evaluated again, whatever their record.
+        self.retired: set[int] = set()
+        #: The arms that `Study.optimize` is running, and those that it ran when a process died.
+        self.started: list[int] = []
+        self.deaths: list[int] = []
+        self._arms, self._rows = np.empty(64, dtype=int), np.empty((64, 2, num_metrics))
+        self._asked: list[bool] = []  # for each row, whether all of its metrics were asked for
+        self._tally, self._tallied = Tally(num_metrics), 0
+        self._failures = [*(Failures(OMISSIONS) for _ in range(num_metrics)), Failures(FAILURES)]
+
+    @classmethod
+    def of(
+        cls,
+        arms: np.ndarray,
+        values: np.ndarray,
+        errors: np.ndarray,
+        asked: bool,
+        pending: np.ndarray,
+        retired: Iterable[int] = (),
+    ) -> "Ledger":
+        """A ledger from a front door's own records. ``asked`` says whether a gap in a row is an omission."""
+        ledger = cls(values.shape[1])
+        ledger.retired, ledger.pending = set(retired), [(arm, None) for arm in pending.tolist()]
+        ledger._append(arms, values, errors, [asked] * len(arms))
+        return ledger
+
+    @property
+    def arms(self) -> np.ndarray:
+        return self._arms[: self.count]
+
+    @property
+    def values(self) -> np.ndarray:
+        return self._rows[: self.count, 0]
+
+    @property
+    def errors(self) -> np.ndarray:
+        return self._rows[: self.count, 1]
+
+    @property
+    def tally(self) -> Tally:
+        if self._tallied < self.count:
+            # A copy takes the rows, so that an interrupt cannot leave them half counted.
+            tally, new = self._tally.copy(), slice(self._tallied, self.count)
+            tally.add(self.arms[new], self.values[new], self.errors[new])
+            self._tally, self._tallied = tally, self.count
+        return self._tally
+
+    @property
+    def set_aside(self) -> list[int]:
+        """The arms that keep failing, or keep lacking a metric."""
+        return sorted(set().union(*(failures.set_aside for failures in self._failures)))
+
+    @property
+    def unretried(self) -> list[int]:
+        """Those of them that have not failed again since."""
+        retried = set().union(*(failures.set_aside - failures.unretried for failures in self._failures))
+        return [arm for arm in self.set_aside if arm not in retried | self.retired]
+
+    @property
+    def suspects(self) -> set[int]:
+        """The arms on which only another arm's success can pass judgement."""
+        return set().union(*(failures.suspects for failures in self._failures))
+
+    @property
+    def spell(self) -> Counter[int]:
+        """Each arm's failures in the longest run of them that is still unbroken."""
+        return max((failures.spell for failures in self._failures), key=Counter.total)
+
+    def record(self, arms: np.ndarray, values: np.ndarray, errors: np.ndarray) -> None:
+        """Add ``n`` rows, each with ``T`` values and standard errors, and settle the requests for them."""
+        waiting, asked = Counter(self.pending), []
+        single = any(metric is not None for _, metric in waiting)
+        for arm, gaps in zip(arms.tolist(), np.isnan(values), strict=True):
+            answered = _answered(waiting, arm, gaps) if single else [(arm, None)] * (waiting[arm, None] > 0)
+            for request in answered:
+                waiting[request] -= 1
+            asked.append((arm, None) in answered)
+        self._append(arms, values, errors, asked)
+        self._keep(waiting)
+
+    def _append(self, arms: np.ndarray, values: np.ndarray, errors: np.ndarray, asked: list[bool]) -> None:
+        end = self.count + len(arms)
+        if end > len(self._arms):
+            self._arms = np.resize(self._arms, 2 * end)
+            self._rows = np.resize(self._rows, (2 * end, *self._rows.shape[1:]))
+        self._arms[self.count : end] = arms
+        self._rows[self.count : end, 0], self._rows[self.count : end, 1] = values, errors
+        *omissions, failures = self._failures
+        for arm, gaps, whole in zip(arms.tolist(), np.isnan(values).tolist(), asked, strict=True):
+            if all(gaps):
+                if arm not in self.retired:
+                    failures.fail(arm)
+                continue
+            self.distinct.add(arm)
+            failures.succeed(arm)
+            for metric, gap in zip(omissions, gaps, strict=True):
+                if not gap:
+                    metric.succeed(arm)
+                elif whole:
+                    metric.fail(arm)
+        self._asked += asked
+        self.count = end
+
+    def head(self, count: int) -> "Ledger":
+        """A ledger with only the first ``count`` rows."""
+        ledger = Ledger(self.values.shape[1])
+        ledger.retired, ledger.pending, ledger.deaths = self.retired, self.pending, self.deaths
+        ledger._append(self.arms[:count], self.values[:count], self.errors[:count], self._asked[:count])
+        return ledger
+
+    def cancel(self, arms: np.ndarray) -> None:
+        """Forget the oldest pending request of each of ``arms``."""
+        pending = list(self.pending)
+        for arm in arms.tolist():
+            request = next((request for request in pending if request[0] == arm), None)
+            if request is None:
+                raise ValueError(f"Arm {arm} is not pending, or not that many times.")
+            pending.remove(request)
+        self.pending = pending
+
+    def _keep(self, waiting: Counter[Request]) -> None:
+        kept = []
+        for request in reversed(self.pending):
+            if waiting[request] > 0:
+                waiting[request] -= 1
+                kept.append(request)
+        self.pending = kept[::-1]
+
+    def to_dict(self) -> dict[str, Any]:
+        return {
+            "arms": self.arms,
+            "values": self.values,
+            "errors": self.errors,
+            "asked": np.array(self._asked, dtype=bool),
+            "pending": self.pending,
+            "started": self.started,
+            "deaths": self.deaths,
+        }
+
+    @classmethod
+    def from_dict(cls, data: dict[str, Any]) -> "Ledger":
+        ledger = cls(data["values"].shape[1])
+        ledger._append(data["arms"], data["values"], data["errors"], data["asked"].tolist())
+        ledger.pending = [(arm, metric) for arm, metric in data["pending"]]
+        ledger.started, ledger.deaths = data["started"], data["deaths"]
+        return ledger
+
+
+def _answered(waiting: Counter[Request], arm: int, gaps: np.ndarray) -> list[Request]:
+    """The requests that a row settles: for its metrics, or else for the whole arm. A failure settles one."""
+    singles: list[Request] = [(arm, metric) for metric in range(len(gaps)) if waiting[arm, metric] > 0]
+    measured = [request for request in singles if not gaps[request[1]]]
+    if waiting[arm, None] > 0 and not (measured and gaps.any()):
+        return [(arm, None)]
+    return singles[:1] if gaps.all() else measured

@@ -1,0 +1,169 @@
+"""A run at one moment, and what follows from it without any decision."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import cache, cached_property
+from typing import Any, Self
+
+import numpy as np
+
+from botorch_vecopt.algorithms.base import Algorithm
+from botorch_vecopt.constants import FAILURES, OUTAGE_BOUNDS
+from botorch_vecopt.domains.base import Domain
+from botorch_vecopt.engine.design import Design, design_for
+from botorch_vecopt.engine.ledger import Ledger
+from botorch_vecopt.engine.state import Plan, RunState
+from botorch_vecopt.inference.context import Context
+from botorch_vecopt.models.evidence import Evidence
+from botorch_vecopt.models.learning import Fit
+from botorch_vecopt.problem.guarantees import Guarantee
+from botorch_vecopt.problem.problem import Problem
+from botorch_vecopt.problem.units import quartile_units, stand_in_units
+from botorch_vecopt.surrogates.base import Data, Surrogate
+
+
+@dataclass(frozen=True)
+class Posterior:
+    """The data under one fit. Both the evidence and the belief are built on first use."""
+
+    fit: Fit | None
+    evidence: Callable[[], Evidence]
+    context: Context
+
+
+@dataclass(frozen=True)
+class Run:
+    """All that the next step depends on. Once its ledger has changed, a run is replaced, not read."""
+
+    problem: Problem
+    algorithm: Algorithm[Any]
+    surrogate: Surrogate
+    domain: Domain
+    ledger: Ledger
+    state: RunState
+
+    def following(self, plan: Plan, **changes: Any) -> Self:
+        """This run with another plan, and any other ``changes`` to its state."""
+        return replace(self, state=replace(self.state, plan=plan, **changes))
+
+    def with_units(self) -> Self:
+        """Once the initial design is in, the data fix the units that were not given."""
+        if not (np.isnan(self.state.units).any() and self.ready):
+            return self
+        values = self.ledger.values[: units_sample(self.ledger.count)]
+        return self.following(self.state.plan, units=quartile_units(self.state.units, values))
+
+    @property
+    def budget(self) -> int:
+        default = max(10_000, 100 * len(self.domain.candidates)) if self.domain.has_features else 1_000_000
+        return self.problem.max_evaluations or default
+
+    @property
+    def max_arms(self) -> float:
+        return self.surrogate.max_arms(len(self.problem.metrics))
+
+    @cached_property
+    def resolution(self) -> np.ndarray:
+        """``T``: the units, with stand-ins for those that are still open."""
+        return stand_in_units(self.state.units, self.ledger.values)
+
+    @cached_property
+    def guarantee(self) -> Guarantee:
+        return self.problem.promise(self.resolution, self.domain.features, dense=self.domain.grows)
+
+    @cached_property
+    def data(self) -> Data:
+        return Data(self.problem, self.domain, self.ledger.tally, self.resolution, self.guarantee.goal)
+
+    @cached_property
+    def counts(self) -> np.ndarray:
+        """``K``: each arm's complete evaluations."""
+        counts, tally = np.zeros(len(self.domain), dtype=int), self.ledger.tally
+        counts[tally.arms] = tally.counts.min(1)
+        return counts
+
+    @cached_property
+    def available(self) -> np.ndarray:
+        """``K``: which arms can be evaluated now."""
+        available, ledger = np.zeros(len(self.domain), dtype=bool), self.ledger
+        available[self.domain.candidates] = True
+        if len(ledger.distinct) >= self.max_arms:
+            available &= np.isin(np.arange(len(available)), ledger.tally.arms)
+        available[[*ledger.set_aside, *ledger.retired]] = False
+        return available
+
+    @cached_property
+    def set_aside(self) -> np.ndarray:
+        """The candidates that are not ranked. A retired arm stays ranked only if it is known exactly."""
+        exact = (self.problem.noise.variance == 0).all()
+        arms = [
+            *self.ledger.set_aside,
+            *(arm for arm in self.ledger.retired if not (exact and self.counts[arm])),
+        ]
+        return np.intersect1d(arms, self.domain.candidates).astype(int) if arms else np.empty(0, dtype=int)
+
+    @cached_property
+    def ranked(self) -> np.ndarray:
+        ranked = self.domain.ranked
+        return ranked[~np.isin(ranked, self.set_aside)] if len(self.set_aside) else ranked
+
+    @property
+    def informed(self) -> bool:
+        """Whether there is an arm to rank, and something is known of each metric."""
+        return bool(len(self.ranked) and (not self.surrogate.learns or self.ledger.tally.counts.any(0).all()))
+
+    @cached_property
+    def design(self) -> Design:
+        return design_for(self.surrogate.form)(self.domain, self.ledger.tally, self.counts, self.available)
+
+    @cached_property
+    def shortfall(self) -> int:
+        """How many more arms the initial design needs."""
+        return self.design.shortfall() if self.surrogate.learns else 0
+
+    @property
+    def ready(self) -> bool:
+        return self.informed and not self.shortfall
+
+    @property
+    def stalled(self) -> bool:
+        """Whether so many evaluations in a row have failed that nothing seems to work any more."""
+        ledger = self.ledger
+        if not (failures := ledger.spell.total()):
+            return False
+        arms = int(self.available.sum())
+        every_arm_failed = not ledger.distinct and len(ledger.suspects) >= arms > 0
+        return every_arm_failed or failures >= np.clip(FAILURES * arms, *OUTAGE_BOUNDS)
+
+    def controls(self) -> np.ndarray:
+        """The available arms, the likeliest to succeed first: their success shows that there is no outage."""
+        arms = np.flatnonzero(self.available)
+        failures = np.bincount(list(self.ledger.spell.elements()), minlength=len(self.domain))
+        luck = np.random.default_rng([self.problem.seed, self.state.asked]).random(len(arms))
+        return arms[np.lexsort((luck, self.counts[arms] == 0, failures[arms]))]
+
+    def posterior(self, refit: bool = False, previous: Fit | None = None) -> Posterior:
+        """The data now. With ``refit`` the fit has seen all of it; else it follows the schedule."""
+        data, surrogate, ledger = self.data, self.surrogate, self.ledger
+        fit = surrogate.fit(data, previous or self.state.fit, refit)
+        evidence = cache(lambda: surrogate.evidence(data, fit))
+        unknown = np.isnan(self.problem.noise.variance) & data.tally.plain()[0].any(0)
+        context = Context(
+            guarantee=self.guarantee,
+            make_belief=cache(lambda: surrogate.belief(data, evidence(), fit)),
+            ranked=self.ranked,
+            available=self.available,
+            counts=self.counts,
+            pending=tuple(ledger.pending),
+            evaluations=ledger.count,
+            seed=self.problem.seed,
+            fresh=ledger.count != self.state.plan.decided,
+            sample_means=surrogate.form == "independent" and not unknown.any(),
+            asked=self.state.asked,
+        )
+        return Posterior(fit, evidence, context)
+
+
+def units_sample(count: int) -> int:
+    """The rows from which open units are fixed: all at first, and then each time that they have doubled."""
+    return count if count < 256 else 1 << (count.bit_length() - 1)

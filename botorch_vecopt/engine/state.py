@@ -1,0 +1,63 @@
+"""What a run carries from step to step, beside its results."""
+
+from dataclasses import asdict, dataclass, field, replace
+from typing import Any, Self
+
+import numpy as np
+
+from botorch_vecopt.algorithms.base import Algorithm, State
+from botorch_vecopt.inference.context import Request
+from botorch_vecopt.inference.stopping import Stop
+from botorch_vecopt.models.learning import Fit
+from botorch_vecopt.problem.units import carried_units
+
+
+@dataclass(frozen=True)
+class Plan:
+    """An algorithm's state, and what it decided when it last saw the data."""
+
+    state: State | None = None  # None before its first decision
+    requests: tuple[Request, ...] = ()  # those that are still to be asked
+    decided: int = -1  # the evaluations that it had then
+    due: int = 0  # the evaluations at which the plan runs out
+    stop: Stop | None = None
+
+    def is_due(self, evaluations: int) -> bool:
+        """Whether the data call for a new decision."""
+        return evaluations != self.decided and (evaluations >= self.due or not self.requests)
+
+
+@dataclass(frozen=True)
+class RunState:
+    """Plain data, which can be stored."""
+
+    units: np.ndarray  # T: each metric's ε, or its scale where ε is 0; NaN until the data fix it
+    fit: Fit | None = None
+    plan: Plan = field(default_factory=Plan)
+    asked: int = 0  # the requests so far
+    searched: int = 0  # the evaluations at the last search of a growing domain
+
+    def replanned(self) -> Self:
+        """For the same question and results, but other arms."""
+        return replace(self, plan=Plan())
+
+    def reopened(self) -> Self:
+        """For a belief that has changed while the count of results has not."""
+        return replace(self, plan=replace(self.plan, requests=(), decided=-1))
+
+    def revised(self, stated_before: np.ndarray, stated: np.ndarray) -> Self:
+        """For another question, features or results, given the ``T`` units that each question states."""
+        return replace(self, units=carried_units(self.units, stated_before, stated), fit=None, plan=Plan())
+
+    def to_dict(self) -> dict[str, Any]:
+        return asdict(self)
+
+    @classmethod
+    def from_dict(cls, data: dict[str, Any], algorithm: Algorithm[Any] | None) -> Self:
+        """Without the ``algorithm`` that made it, the plan is dropped."""
+        stored, plan = data["plan"], Plan()
+        if algorithm is not None:
+            state = stored["state"] and algorithm.state_type(**stored["state"])
+            stop = stored["stop"] and Stop(**stored["stop"])
+            plan = Plan(state, tuple(map(tuple, stored["requests"])), stored["decided"], stored["due"], stop)
+        return cls(data["units"], data["fit"] and Fit(**data["fit"]), plan, data["asked"], data["searched"])

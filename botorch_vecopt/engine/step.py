@@ -1,0 +1,159 @@
+"""One pure step: whether a run's data end it. Nothing here changes anything."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from botorch_vecopt.algorithms.base import Decision
+from botorch_vecopt.constants import SEARCH_GROWTH, SURE
+from botorch_vecopt.engine.run import Posterior, Run
+from botorch_vecopt.engine.state import Plan
+from botorch_vecopt.inference.contenders import irrelevance
+from botorch_vecopt.inference.context import Context, Stream
+from botorch_vecopt.inference.stopping import Stop, certify
+
+_SEARCHES_BEFORE_STOP = 4
+
+
+@dataclass(frozen=True)
+class Owed:
+    """The evaluations that must come before any stop."""
+
+    new_arms: int = 0
+    repeats: int = 0
+    arms: tuple[int, ...] = ()
+
+    def __bool__(self) -> bool:
+        return bool(self.new_arms or self.repeats or self.arms)
+
+
+@dataclass(frozen=True)
+class Step:
+    """What follows from a run. Each part is worked out on first use."""
+
+    run: Run
+
+    @cached_property
+    def _decided(self) -> tuple[Posterior, Decision[Any]]:
+        """A stop counts only under a fit that has seen all the data."""
+        posterior = self.run.posterior()
+        decision = self._decide(posterior.context)
+        if decision.stop and (fresh := self.run.posterior(True, posterior.fit)).fit is not posterior.fit:
+            return fresh, self._decide(fresh.context)
+        return posterior, decision
+
+    def _decide(self, context: Context) -> Decision[Any]:
+        """The algorithm's decision. Late results undo a certificate only if they refute it."""
+        algorithm, plan = self.run.algorithm, self.run.state.plan
+        state = plan.state or algorithm.state_type()
+        if (
+            plan.stop
+            and plan.stop.basis == "posterior"
+            and (kept := certify(context, plan.stop.answer, margin=False))
+        ):
+            return Decision(state, kept)
+        return algorithm.decide(state, context)
+
+    @property
+    def posterior(self) -> Posterior:
+        return self._decided[0]
+
+    @property
+    def decision(self) -> Decision[Any]:
+        return self._decided[1]
+
+    @cached_property
+    def owed(self) -> Owed:
+        run = self.run
+        if not run.ready:
+            return Owed(new_arms=run.shortfall)
+        stop = self.decision.stop
+        if stop and stop.basis != "posterior":
+            return Owed(arms=self._retries(stop) if stop.basis == "theorem" else ())
+        learning = run.surrogate.learns and np.isnan(run.problem.noise.variance).any()
+        repeats = run.design.lacking_repeats(self.posterior.evidence(), final=bool(stop)) if learning else 0
+        if not stop:
+            return Owed(repeats=repeats)
+        breadth = run.design.lacking_breadth(self.posterior.evidence(), run.resolution)
+        return Owed(max(breadth, len(self.holes(run.counts > 0))), repeats, self._retries(stop))
+
+    def holes(self, taken: np.ndarray) -> list[int]:
+        """See `Design.holes`."""
+        return self.run.design.holes(
+            self.run.surrogate.finest_scales(self.run.data, self.posterior.fit), taken
+        )
+
+    def _retries(self, stop: Stop) -> tuple[int, ...]:
+        """Returned arms that have only ever failed, and set-aside ones that deserve their last try."""
+        run, ledger = self.run, self.run.ledger
+        tried = np.intersect1d(stop.answer, ledger.arms).tolist()
+        doubtful = [arm for arm in tried if arm not in ledger.distinct and run.available[arm]]
+        arms = np.intersect1d(ledger.unretried, run.domain.ranked).astype(int)
+        if len(arms):
+            context = replace(self.posterior.context, ranked=np.concatenate([arms, run.ranked]))
+            behind = irrelevance(*context.scores, context.goal.num_facets)[: len(arms)].cpu().numpy()
+            arms = arms[(behind < SURE) | (context.belief.flat & (run.counts[arms] == 0))]
+        return (*arms.tolist(), *doubtful)
+
+    @cached_property
+    def concluded(self) -> Run:
+        """The run, with its stop recorded if the data so far end it."""
+        run, count = self.run, self.run.ledger.count
+        plan = run.state.plan
+        due = plan.decided != count and (plan.is_due(count) or count >= run.budget)
+        if not (due and run.ready and self.decision.stop) or self.owed:
+            return run
+        stopped = Plan(self.decision.state, decided=count, stop=self.decision.stop)
+        return run.following(stopped, fit=self.posterior.fit)
+
+    @property
+    def stop(self) -> Stop | None:
+        """The final answer, if there is one."""
+        plan = self.concluded.state.plan
+        return plan.stop if plan.decided == self.run.ledger.count else None
+
+    @property
+    def exhausted(self) -> bool:
+        """Whether no evaluation is left that could say anything."""
+        run = self.run
+        if run.state.plan.requests:
+            return False
+        if not run.available.any() or not len(run.ranked):
+            return True
+        if not (run.surrogate.learns and run.counts[run.available].all() and run.ready):
+            return False
+        return not self.posterior.evidence().single.any() and not self.owed.arms
+
+    @property
+    def done(self) -> bool:
+        run = self.run
+        return self.stop is not None or run.ledger.count >= run.budget or run.stalled or self.exhausted
+
+
+def next_step(run: Run, search: bool = False) -> Step:
+    """The run's step. A growing domain is searched first: when that is due or asked for, and before a stop."""
+    state, count = run.state, run.ledger.count
+    if not (run.domain.grows and run.surrogate.form == "smooth" and run.ready):
+        return Step(run)
+    if state.plan.stop is not None and state.plan.decided == count:
+        return Step(run)
+    if state.plan.stop is None and (
+        search or count >= max(state.searched * SEARCH_GROWTH, state.searched + 2)
+    ):
+        run = _searched(run.following(state.plan, searched=count), None)
+    for _ in range(_SEARCHES_BEFORE_STOP):
+        step, first_new = Step(run), len(run.domain)
+        if step.stop is None or len((run := _searched(step.concluded, step.stop.answer)).domain) == first_new:
+            return step
+    # The model keeps accepting each find unseen, so one of them is put to the test.
+    return Step(run.following(Plan(requests=((first_new, None),), decided=count, due=count + 1)))
+
+
+def _searched(run: Run, answer: np.ndarray | None) -> Run:
+    posterior = run.posterior()
+    context = posterior.context
+    outlook = run.surrogate.outlook(run.data, posterior.evidence(), context.make_belief, posterior.fit)
+    domain = run.domain.refined(outlook, context.goal, run.ranked, answer, context.generator(Stream.SEARCH))
+    return run if domain is run.domain else replace(run.following(Plan(), fit=posterior.fit), domain=domain)

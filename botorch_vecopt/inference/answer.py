@@ -1,0 +1,147 @@
+"""Choosing an answer, with as much care as its prospects deserve."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+from scipy.special import ndtr, ndtri
+from torch import Tensor
+
+from botorch_vecopt.constants import CAREFUL_SLACK, HOPELESS, INFLATIONS, NEGLECT, QUICK_SLACK
+from botorch_vecopt.inference.contenders import Contenders, bounded, likeliest
+from botorch_vecopt.inference.context import Context
+from botorch_vecopt.inference.risk import allowed_risk
+from botorch_vecopt.problem.draws import Draws
+from botorch_vecopt.problem.guarantees import Contrasts
+
+_QUICK_ARMS, _QUICK_DRAWS = 160, 96
+_MODEST_ARMS, _MAX_SCORES = 512, 2**15
+_FAULTS, _MAX_FAULTS = 32, 512
+
+
+@dataclass(frozen=True)
+class Answer:
+    """A set of arms, and how it fares in some draws."""
+
+    contenders: Contenders
+    draws: Draws
+    indices: Tensor  # A, among the contenders
+
+    @property
+    def arms(self) -> np.ndarray:
+        return self.contenders.arms[self.indices].cpu().numpy()
+
+    @cached_property
+    def faults(self) -> Tensor:
+        """``S × F``: see `Guarantee.faults`."""
+        return self.contenders.context.guarantee.faults(self.draws, self.indices)
+
+    @cached_property
+    def refuted(self) -> Tensor:
+        """``S``: the draws in which the answer is wrong."""
+        return self.faults.any(1)
+
+    @property
+    def failure(self) -> float:
+        return float(self.refuted.double().mean())
+
+    @property
+    def hopeful(self) -> bool:
+        return self.failure <= HOPELESS
+
+    def inflated(self, inflation: float) -> Self:
+        return replace(self, draws=self.draws.inflated(inflation))
+
+    def with_faults(self, wanted: int) -> Self:
+        """With the draws inflated until they show ``wanted`` faults, or a bound is reached."""
+        answer = self
+        for inflation in INFLATIONS:
+            if inflation > answer.draws.inflation and answer.faults.sum() < wanted:
+                answer = answer.inflated(inflation)
+        return answer
+
+    def contrasts(self, batch: int = 1) -> Contrasts:
+        """The contrasts between arms that lie behind the faults.
+
+        A large ``batch`` gets more faults, or it would be spent on the few that happened to be drawn.
+        """
+        arms, guarantee = self.contenders.arms, self.contenders.context.guarantee
+        wanted = min(max(_FAULTS, 4 * batch), _MAX_FAULTS, len(self.draws) * len(arms) // 32 + 1)
+        answer = self.with_faults(wanted)
+        found = guarantee.contrasts(answer.draws, self.indices, answer.faults, wanted)
+        return replace(found, first=arms[found.first], second=arms[found.second])
+
+
+def all_contenders(
+    context: Context, risk: float, also: np.ndarray | None = None, modest: bool = False
+) -> Contenders:
+    """Contenders that are fit to test an answer at this ``risk``."""
+    limit = 2 * _MODEST_ARMS if modest else max(_MAX_SCORES // len(context.goal.rows), 4 * _MODEST_ARMS)
+    return bounded(context, NEGLECT * risk, limit, also)
+
+
+def affordable_draws(contenders: Contenders) -> int:
+    return int(np.clip(2**18 // len(contenders.arms), 256, 1024))
+
+
+def selected(contenders: Contenders, count: int, start: np.ndarray | None) -> Answer:
+    """The guarantee's choice on ``count`` draws, found from the arms ``start``."""
+    context = contenders.context
+    draws = contenders.draw(count, context.generator(count))
+    indices = context.guarantee.select(draws, None if start is None else contenders.indices(start))
+    return Answer(contenders, draws, indices)
+
+
+def best_answer(
+    context: Context, start: np.ndarray | None = None, hopeful: bool = False
+) -> tuple[Answer, bool]:
+    """An answer, and whether it might pass a test. The other arguments describe the one before.
+
+    What the most probable model doubts is settled before what only the whole belief does, which helps
+    early answers.
+    """
+    risk = allowed_risk(context)
+    first = context if hopeful else context.believing(context.belief.typical())
+    answer = _quick(first, risk, start)
+    if first is not context and answer.failure <= max(HOPELESS, 2 * context.goal.delta):
+        answer = _quick(context, risk, answer.arms)
+    if _plainly_fails(answer, risk):
+        return answer, False
+    contenders = answer.contenders
+    if not contenders.complete:
+        contenders = all_contenders(context, risk)
+    elif not context.goal.tolerance:  # More draws would not change the choice.
+        return answer, True
+    answer = selected(contenders, affordable_draws(contenders), answer.arms)
+    return answer, answer.failure <= risk + CAREFUL_SLACK
+
+
+def answer_so_far(context: Context) -> tuple[np.ndarray, bool]:
+    """The arms likeliest to succeed, and whether they have a real chance.
+
+    Else the typical belief picks them.
+    """
+    hopeful = best_answer(context)[0].hopeful
+    if not hopeful:
+        context = context.believing(context.belief.typical())
+    contenders = likeliest(context, NEGLECT * context.goal.delta, _MODEST_ARMS * (4 if hopeful else 1))
+    answer = selected(contenders, affordable_draws(contenders), None)
+    if not hopeful:
+        answer = replace(answer, indices=context.guarantee.padded(answer.draws, answer.indices))
+    return answer.arms, hopeful
+
+
+def _quick(context: Context, risk: float, start: np.ndarray | None) -> Answer:
+    limit = min(max(_QUICK_ARMS, context.evaluations // 2), _MODEST_ARMS)
+    return selected(likeliest(context, NEGLECT * min(risk, 0.01), limit), _QUICK_DRAWS, start)
+
+
+def _plainly_fails(answer: Answer, risk: float) -> bool:
+    if answer.failure > risk + min(risk + QUICK_SLACK[0], QUICK_SLACK[1]):
+        return True
+    if risk >= CAREFUL_SLACK:
+        return False
+    # So few draws cannot show so small a risk. Twice as wide, they show a fault that is well above it.
+    commonest = answer.inflated(2.0).faults.double().mean(0).max()
+    return bool(commonest > ndtr(0.75 * ndtri(risk) / 2))

@@ -1,0 +1,77 @@
+"""How good an answer is under the belief."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from scipy.special import ndtri
+from torch import Tensor
+
+from botorch_vecopt.constants import TINY
+from botorch_vecopt.inference.answer import Answer, affordable_draws, all_contenders, answer_so_far
+from botorch_vecopt.inference.context import Context, Stream
+from botorch_vecopt.inference.risk import allowed_risk, stated_confidence
+from botorch_vecopt.inference.stopping import failure_rate
+from botorch_vecopt.order.geometry import Geometry
+from botorch_vecopt.order.pareto import blocks
+from botorch_vecopt.problem.draws import Draws
+from botorch_vecopt.problem.goal import Goal
+
+_TAIL_DRAWS = 8  # beyond a quantile. A farther one is read from inflated draws.
+
+
+@dataclass(frozen=True)
+class Assessment:
+    answer: Answer  # on fresh draws
+    confidence: float
+    tolerance: float  # the multiple of the goal's units at which "cover" holds with probability 1 − δ
+
+
+def assess(context: Context, arms: np.ndarray | None) -> Assessment:
+    """Assess these arms, or else the best answer, on draws that had no part in choosing it."""
+    delta, risk = context.goal.delta, allowed_risk(context)
+    arms, hopeful = answer_so_far(context) if arms is None else (arms, True)
+    contenders = all_contenders(context, risk, arms, modest=not hopeful)
+    draws = contenders.draw(affordable_draws(contenders), context.generator(Stream.ASSESSMENT))
+    answer = Answer(contenders, draws, contenders.indices(arms))
+    rate = failure_rate(contenders, int(answer.refuted.sum()), len(draws))
+    level = max(delta, _TAIL_DRAWS / len(draws))
+    stretched = draws.inflated(float(ndtri(delta) / ndtri(level))) if level > delta else draws
+    tolerance = upper_quantile(needed_tolerance(context.goal, stretched, answer.indices), level)
+    return Assessment(answer, stated_confidence(rate, 1.0, risk, delta), tolerance)
+
+
+def upper_quantile(values: Tensor, level: float) -> float:
+    """What a share ``level`` of ``S`` values exceed, with one standard error of the rank for their own luck."""
+    count = len(values)
+    rank = math.ceil(count * (1 - level) + math.sqrt(count * level * (1 - level)))
+    return float(values.kthvalue(min(rank, count)).values)
+
+
+def needed_tolerance(goal: Goal, draws: Draws, answer: Tensor) -> Tensor:
+    """``S``: for each draw, the smallest multiple of all tolerances at which the ``A`` arms cover it."""
+    optima, front = draws.front
+    if not len(answer):
+        return front.new_zeros(len(front)).masked_fill((optima >= 0).any(1), torch.inf)
+    own, margins = draws.values[:, answer].tensor_split([goal.num_facets], dim=-1)
+    parts = blocks(len(front), len(answer) * front[0].numel())
+    needed = torch.cat([_largest_gap(goal.geometry, front[part], own[part]) for part in parts])
+    if goal.constrained:
+        violation = ((-margins).clamp_min(0) / goal.constraint_slack.clamp_min(TINY**2)).amax((1, 2))
+        needed = needed.maximum(violation.masked_fill(violation > 1e100, torch.inf))
+    return needed
+
+
+def _largest_gap(geometry: Geometry, front: Tensor, own: Tensor) -> Tensor:
+    """``S``: the largest gap m or miss M between ``S × F × N`` optima and ``S × A × N`` returned arms."""
+    excess = (front.permute(2, 0, 1)[..., None] - own.permute(2, 0, 1)[:, :, None]).clamp_min_(0)
+    relative = excess / geometry.alpha[:, None, None, None]
+    # M lies between the largest excess and the bound along the cone's axis. Solve only where it matters.
+    lower, upper = relative.amax(0), (excess / geometry.distance.axis[:, None, None, None]).amax(0)
+    best = upper.amin(2)
+    floor = torch.maximum(lower.amin(2).amax(1), relative.amin(0).amax((1, 2)))
+    if geometry.distance.batched:  # With many facets the bound stands, which errs on the safe side.
+        open_pairs = (lower < best[..., None]) & (best > floor[:, None])[..., None]
+        upper[open_pairs] = geometry.distance(excess[:, open_pairs].T)
+    return upper.amin(2).amax(1).maximum(floor)

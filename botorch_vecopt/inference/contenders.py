@@ -1,0 +1,136 @@
+"""Which arms could be on the front, and joint draws over them."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import torch
+from scipy.special import ndtri
+from torch import Tensor
+
+from botorch_vecopt.constants import SURE, TINY
+from botorch_vecopt.inference.context import Context
+from botorch_vecopt.order.pareto import blocks, nondominated
+from botorch_vecopt.problem.draws import Draws, feasible_front
+from botorch_vecopt.surrogates.beliefs.base import Sampler
+
+_MAX_PIVOTS = 96
+
+
+@dataclass(frozen=True)
+class Contenders:
+    """The M arms that could matter. The chance that any other is on the front is at most ``neglect``."""
+
+    context: Context
+    arms: Tensor  # M
+    num_drawn: int  # the arms after these stand at their optimistic corners
+    mean: Tensor  # M × R
+    deviation: Tensor  # M × R
+    centre: Tensor  # M × R: the mean, or the corner
+    neglect: float
+    complete: bool  # whether ``neglect`` accounts for all other arms
+
+    @cached_property
+    def _sampler(self) -> Sampler:
+        return self.context.belief.sampler(self.arms[: self.num_drawn])
+
+    def draw(self, count: int, generator: np.random.Generator, inflation: float = 1.0) -> Draws:
+        goal, metric_errors = self.context.goal, self._sampler(count, generator)
+        score_errors = metric_errors @ goal.rows.T
+        if cornered := len(self.arms) - self.num_drawn:
+            score_errors = torch.nn.functional.pad(score_errors, (0, 0, 0, cornered))
+        return Draws(
+            goal.num_facets, self.mean, self.deviation, self.centre, metric_errors, score_errors, inflation
+        )
+
+    def indices(self, arms: np.ndarray) -> Tensor:
+        """Where those of ``arms`` that are drawn stand among the contenders."""
+        return torch.isin(self.arms[: self.num_drawn], self.context.tensor(arms)).nonzero()[:, 0]
+
+
+def likeliest(context: Context, risk: float, limit: int) -> Contenders:
+    """The contenders at this ``risk``. Past ``limit``, the least likely are left out."""
+    order, neglect = _by_relevance(context, risk)
+    (mean, deviation), facets, slack = context.scores, context.goal.num_facets, context.guarantee.slack
+    if len(order) > limit and slack is not None:
+        # Arms that are known to lie close to the front must not crowd out those that could refute it.
+        order = order[: 8 * limit]
+        threat = irrelevance(mean[order], deviation[order], facets, slack)
+        order = order[
+            threat.masked_fill_(feasible_front(mean[order], facets), -torch.inf).argsort(stable=True)
+        ]
+    drawn = order[:limit].sort().values
+    arms, complete = context.tensor(context.ranked)[drawn], len(order) <= limit
+    return Contenders(
+        context, arms, len(drawn), mean[drawn], deviation[drawn], mean[drawn], neglect, complete
+    )
+
+
+def bounded(context: Context, risk: float, limit: int, also: np.ndarray | None = None) -> Contenders:
+    """The contenders at this ``risk``, and ``also`` these arms.
+
+    Past ``limit``, the least likely are cornered.
+    """
+    order, neglect = _by_relevance(context, risk)
+    (mean, deviation), facets, ranked = (
+        context.scores,
+        context.goal.num_facets,
+        context.tensor(context.ranked),
+    )
+    if also is not None:
+        forced = torch.isin(ranked, context.tensor(also)).nonzero()[:, 0]
+        order, limit = torch.cat([forced, order[~torch.isin(order, forced)]]), max(limit, len(forced))
+    drawn, rest = order[:limit].sort().values, order[limit:]
+    kept, centre = drawn, mean[drawn]
+    if len(rest):
+        corners = mean[rest] - ndtri(risk / 2 / mean[rest].numel()) * deviation[rest]
+        possible = (corners[:, facets:] >= 0).all(1)
+        rest, corners = rest[possible], corners[possible]
+        front = nondominated(corners[:, :facets])
+        kept, centre = torch.cat([drawn, rest[front]]), torch.cat([centre, corners[front]])
+        neglect += risk / 2
+    return Contenders(context, ranked[kept], len(drawn), mean[kept], deviation[kept], centre, neglect, True)
+
+
+def _by_relevance(context: Context, risk: float) -> tuple[Tensor, float]:
+    """Indices of the ranked arms, the likeliest first, less those whose chances sum to ``risk / 2``; and that
+    sum.
+    """
+    mean, deviation = context.scores
+    distance, order = irrelevance(mean, deviation, context.goal.num_facets).sort(descending=True, stable=True)
+    chances = (mean.shape[1] * torch.special.ndtr(-distance)).cumsum(0)
+    dropped = int((chances <= risk / 2).sum().clamp_max(len(order) - 1))
+    return order[dropped:].flip(0), min(float(chances[dropped - 1]), risk / 2) if dropped else 0.0
+
+
+def irrelevance(mean: Tensor, deviation: Tensor, facets: int, lead: Tensor | float = 0.0) -> Tensor:
+    """``K``: by how many standard deviations each arm is infeasible, or under a feasible one plus ``lead``.
+
+    ``mean`` and ``deviation`` are of the ``K × R`` scores. Adding two arms' deviations bounds that of their
+    difference, whatever their correlation.
+    """
+    deviation = deviation.clamp_min(TINY)
+    feasibility = _feasibility(mean[:, facets:], deviation[:, facets:])
+    result, mean, deviation = -feasibility, mean[:, :facets], deviation[:, :facets]
+    pivots = (feasibility > SURE).nonzero()[:, 0]
+    if len(pivots) > _MAX_PIVOTS // 3:
+        pivots = pivots[nondominated(mean[pivots] - 2 * deviation[pivots])]
+        pivots = pivots[:: len(pivots) // _MAX_PIVOTS + 1]
+    if len(pivots):
+        high, spread = (mean[pivots] + lead).T[:, None], deviation[pivots].T[:, None]
+        for part in blocks(len(mean), 8 * high.numel()):
+            gaps, widths = high - mean[part].T[..., None], spread + deviation[part].T[..., None]
+            leads = gaps / widths
+            # A known tie on one facet does not stand in the way, as long as another facet leads.
+            worst = leads.masked_fill((gaps == 0) & (widths <= 2 * TINY), torch.inf).amin(0)
+            worst = worst.minimum(leads.amax(0)).minimum(feasibility[pivots])
+            result[part] = result[part].maximum(worst.amax(1))
+    return result
+
+
+def _feasibility(margin: Tensor, deviation: Tensor) -> Tensor:
+    """``K``: the least of each arm's ``K × C`` constraint margins, in standard deviations."""
+    if not margin.shape[1]:
+        return margin.new_full((len(margin),), torch.inf)
+    on_the_bound = (margin == 0) & (deviation <= TINY)
+    return (margin / deviation).masked_fill(on_the_bound, 1e9).amin(1)

@@ -1,0 +1,71 @@
+"""A run at one moment, as inference and the algorithms see it."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from enum import IntEnum
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from botorch_vecopt.problem.goal import Goal
+from botorch_vecopt.problem.guarantees import Guarantee
+from botorch_vecopt.surrogates.beliefs.base import Belief
+
+Request = tuple[int, int | None]
+"""An arm, and the one metric to measure there, or None for all."""
+
+
+class Stream(IntEnum):
+    """Independent streams of random numbers. An answer is chosen on the stream of its number of draws."""
+
+    TEST = 1
+    ASSESSMENT = 2
+    HELPERS = 3
+    PROPOSAL = 4
+    SEARCH = 5
+
+
+@dataclass(frozen=True)
+class Context:
+    """The belief, the guarantee and the counts. Arms are positions among the belief's K."""
+
+    guarantee: Guarantee
+    make_belief: Callable[[], Belief]  # cached, and called only if a belief is needed
+    ranked: np.ndarray  # the arms that an answer is judged against, and may hold
+    available: np.ndarray  # K: which can be evaluated
+    counts: np.ndarray  # K: complete evaluations
+    pending: tuple[Request, ...]
+    evaluations: int
+    seed: int
+    fresh: bool = True  # whether there are results that the algorithm has not seen
+    sample_means: bool = False  # the belief is of sample means with known noise, as PaVeBa's theorem needs
+    costs: np.ndarray | None = None  # T: given when single metrics are to be asked for
+    asked: int = 0  # requests so far, so that random proposals differ when the data do not
+
+    @property
+    def goal(self) -> Goal:
+        return self.guarantee.goal
+
+    @property
+    def belief(self) -> Belief:
+        return self.make_belief()
+
+    @cached_property
+    def scores(self) -> tuple[Tensor, Tensor]:
+        """The ``ranked × R`` means and standard deviations of the scores."""
+        ranked, belief = self.tensor(self.ranked), self.belief
+        return self.goal.scores(belief.mean[ranked]), belief.deviations(ranked, self.goal.rows)
+
+    def believing(self, belief: Belief) -> Self:
+        return self if belief is self.belief else replace(self, make_belief=lambda: belief)
+
+    def tensor(self, array: Any) -> Tensor:
+        """``array``, of any shape, on the run's device."""
+        return torch.as_tensor(array, device=self.goal.scale.device)
+
+    def generator(self, *stream: int) -> np.random.Generator:
+        """Random numbers that depend on the run's progress alone, so that none need be stored."""
+        return np.random.default_rng([self.seed, self.evaluations, *map(int, stream)])

@@ -1,0 +1,1 @@
+"""What is asked: metrics, constraints, tolerances and the guarantee."""

@@ -1,0 +1,8 @@
+"""One class for each promise that a certificate can make."""
+
+from botorch_vecopt.problem.guarantees.base import Contrasts, Guarantee
+from botorch_vecopt.problem.guarantees.pareto import Contain, Cover, Exact
+
+GUARANTEES: dict[str, type[Guarantee]] = {"cover": Cover, "contain": Contain}
+
+__all__ = ["GUARANTEES", "Contrasts", "Exact", "Guarantee"]

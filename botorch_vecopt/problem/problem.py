@@ -1,0 +1,199 @@
+"""A study's settings: checked once, and then plain data."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, dataclass, field, fields, replace
+from numbers import Integral, Real
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import torch
+from torch import Tensor
+
+from botorch_vecopt.models.evidence import KnownNoise
+from botorch_vecopt.order.cone import Cone
+from botorch_vecopt.order.geometry import Geometry
+from botorch_vecopt.order.names import MAX_OBJECTIVES, Name, parse_objectives
+from botorch_vecopt.order.tables import as_numbers, by_name, named_columns, objective_tolerances, per_name
+from botorch_vecopt.problem.constraints import Constraint, parse_constraints
+from botorch_vecopt.problem.goal import Goal
+from botorch_vecopt.problem.guarantees import GUARANTEES, Exact, Guarantee
+
+
+def whole_number(value: Any, what: str, least: int) -> int:
+    if isinstance(value, bool) or not isinstance(value, Real) or value % 1 != 0 or value < least:
+        raise ValueError(f"{what} must be a whole number, at least {least}; got {value!r}.")
+    return int(value)  # type: ignore[call-overload]
+
+
+def check_choices(cone: Any, delta: Any, guarantee: Any) -> None:
+    """The checks that need no knowledge of the objectives."""
+    if cone is not None and not isinstance(cone, Cone):
+        raise ValueError(f"cone must be a Cone, such as Cone(W) or Cone.from_tradeoffs(...); got {cone!r}.")
+    if not isinstance(delta, Real) or not 0 < float(delta) < 1:
+        raise ValueError(f"delta must lie strictly between 0 and 1; got {delta!r}.")
+    if guarantee not in list(GUARANTEES):
+        raise ValueError(f"guarantee must be {' or '.join(map(repr, GUARANTEES))}; got {guarantee!r}.")
+
+
+@dataclass(frozen=True)
+class Problem:
+    """What is asked. The metrics are the objectives, followed by those that only constraints name."""
+
+    metrics: list[Name]
+    signs: np.ndarray
+    cone: Cone
+    epsilon: np.ndarray  # per metric; NaN where it is to be taken from the data
+    delta: float
+    guarantee: str
+    noise: KnownNoise
+    constraints: list[Constraint]
+    costs: np.ndarray | None
+    max_evaluations: int | None
+    seed: int
+    _promises: dict[Any, Guarantee] = field(default_factory=dict, init=False, repr=False, compare=False)
+
+    @classmethod
+    def parse(
+        cls,
+        objectives: int | Sequence[str],
+        *,
+        epsilon: Any = None,
+        cone: Cone | None = None,
+        delta: float = 0.05,
+        guarantee: str = "cover",
+        noise_std: Any = None,
+        noise_cov: Any = None,
+        constraints: Sequence[str | Constraint] | None = None,
+        costs: Any = None,
+        max_evaluations: int | None = None,
+        seed: int | None = None,
+    ) -> "Problem":
+        check_choices(cone, delta, guarantee)
+        names, signs = parse_objectives(objectives)
+        limits = parse_constraints(constraints, names)
+        if limits and isinstance(objectives, Integral):
+            raise ValueError("Constraints name metrics, so give the objectives as names too.")
+        metrics = list(dict.fromkeys([*names, *(name for limit in limits for name in limit.weights)]))
+        if len(metrics) > MAX_OBJECTIVES:
+            raise ValueError(f"There may be {MAX_OBJECTIVES} metrics at most; got {len(metrics)}.")
+        if costs is not None and not ((costs := per_name(costs, metrics, "costs")) > 0).all():
+            raise ValueError(f"costs needs a positive cost for each of {metrics}.")
+        cone = cone or Cone.orthant(len(names))
+        cone.facets(names, signs)
+        return cls(
+            metrics=metrics,
+            signs=signs,
+            cone=cone,
+            epsilon=parse_epsilon(epsilon, metrics, len(names)),
+            delta=float(delta),
+            guarantee=guarantee,
+            noise=_parse_noise(noise_std, noise_cov, metrics, len(names)),
+            constraints=limits,
+            costs=costs,
+            max_evaluations=None
+            if max_evaluations is None
+            else whole_number(max_evaluations, "max_evaluations", 1),
+            seed=int(np.random.default_rng().integers(2**62))
+            if seed is None
+            else whole_number(seed, "seed", 0),
+        )
+
+    @property
+    def objectives(self) -> list[Name]:
+        return self.metrics[: len(self.signs)]
+
+    @property
+    def exact(self) -> bool:
+        return bool(self.epsilon[0] == 0)
+
+    def promise(self, units: np.ndarray, like: Tensor, dense: bool = False) -> Guarantee:
+        """The guarantee on the `goal`. The last one is kept, since a cone's geometry takes a solver."""
+        if (key := (units.tobytes(), like.device, dense)) not in self._promises:
+            kind = Exact if self.exact else GUARANTEES[self.guarantee]
+            self._promises.clear()
+            self._promises[key] = kind(replace(self.goal(units, like), dense=dense))
+        return self._promises[key]
+
+    def goal(self, units: np.ndarray, like: Tensor) -> Goal:
+        """The goal on the device of ``like``, with the metrics in these ``T`` units: ε, unless that is zero."""
+        size = len(self.signs)
+        weights = [[limit.weights.get(str(name), 0.0) for name in self.metrics] for limit in self.constraints]
+        rows = np.array(weights).reshape(-1, len(self.metrics))
+        return Goal(
+            geometry=Geometry(like.new_tensor(self.cone.facets(self.objectives, self.signs) * units[:size])),
+            scale=like.new_tensor(self.signs / units[:size]),
+            tolerance=float(not self.exact),
+            delta=self.delta,
+            constraint_rows=like.new_tensor(rows),
+            constraint_bounds=like.new_tensor([limit.bound for limit in self.constraints]),
+            constraint_slack=like.new_tensor(
+                np.abs(rows) @ (units * (self.epsilon != 0)), dtype=torch.float64
+            ),
+        )
+
+    def to_dict(self) -> dict[str, Any]:
+        return {field.name: getattr(self, field.name) for field in fields(self) if field.init} | {
+            "cone": self.cone.to_dict(),
+            "noise": asdict(self.noise),
+            "constraints": [asdict(limit) for limit in self.constraints],
+        }
+
+    @classmethod
+    def from_dict(cls, data: dict[str, Any]) -> "Problem":
+        parts: dict[str, Any] = {
+            "cone": Cone.from_dict(data["cone"]),
+            "noise": KnownNoise(**data["noise"]),
+            "constraints": [Constraint(**limit) for limit in data["constraints"]],
+        }
+        return cls(**(data | parts))
+
+
+def by_metric(given: Any, metrics: list[Name], num_objectives: int, what: str) -> np.ndarray:
+    """As `per_name`, but a sequence may stop after the objectives."""
+    named = isinstance(by_name(given), Mapping | pd.Series | None)
+    if not named and as_numbers(given, what).shape == (num_objectives,):
+        given = dict(enumerate(as_numbers(given, what)))
+    return per_name(given, metrics, what)
+
+
+def parse_epsilon(
+    epsilon: Any, metrics: list[Name], num_objectives: int, earlier: np.ndarray | None = None
+) -> np.ndarray:
+    """One tolerance per metric. Those left out keep an ``earlier`` positive one, or else are NaN."""
+    values = by_metric(epsilon, metrics, num_objectives, "epsilon")
+    if earlier is not None and earlier[0] != 0 and values[0] != 0:
+        values = np.where(np.isnan(values), earlier, values)
+    if objective_tolerances(values[:num_objectives]):
+        return values
+    if (values > 0).any():
+        raise ValueError("With epsilon = 0 the answer is exact, so constraints cannot have a tolerance.")
+    return np.zeros(len(metrics))
+
+
+def _parse_noise(deviation: Any, covariance: Any, metrics: list[Name], num_objectives: int) -> KnownNoise:
+    if covariance is None:
+        return KnownNoise(by_metric(deviation, metrics, num_objectives, "noise_std") ** 2)
+    if deviation is not None:
+        raise ValueError("Give noise_std or noise_cov, not both.")
+    if isinstance(covariance, pd.DataFrame) and isinstance(metrics[0], str):
+        names = metrics[: len(covariance)] if len(covariance) >= num_objectives else metrics
+        covariance = named_columns(
+            pd.DataFrame(named_columns(covariance, names, "noise_cov").T, columns=covariance.index),
+            names,
+            "noise_cov",
+        )
+    matrix = as_numbers(covariance, "noise_cov")
+    if matrix.shape not in {(num_objectives,) * 2, (len(metrics),) * 2} or not np.isfinite(matrix).all():
+        raise ValueError(
+            f"noise_cov must be a finite square matrix over {metrics}; got shape {matrix.shape}."
+        )
+    scale = np.sqrt(np.where(matrix.diagonal() > 0, matrix.diagonal(), 1e-150))
+    scaled = matrix / np.outer(scale, scale)
+    if not np.allclose(scaled, scaled.T, atol=1e-6) or np.linalg.eigvalsh(scaled)[0] < -1e-6:
+        raise ValueError(f"noise_cov must be symmetric and positive semidefinite; got {matrix.tolist()}.")
+    variance, correlation = np.full(len(metrics), np.nan), np.zeros((len(metrics),) * 2)
+    variance[: len(matrix)] = matrix.diagonal()
+    correlation[: len(matrix), : len(matrix)] = (scaled + scaled.T) / 2 * (1 - 2e-6)
+    np.fill_diagonal(correlation, 1)
+    return KnownNoise(variance, correlation)

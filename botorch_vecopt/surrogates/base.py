@@ -1,0 +1,73 @@
+"""The interface between a run's data and a belief."""
+
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import ClassVar, Literal
+
+import numpy as np
+from torch import Tensor
+
+from botorch_vecopt.domains.base import Domain, Outlook
+from botorch_vecopt.models.evidence import Evidence, fold
+from botorch_vecopt.models.learning import Fit
+from botorch_vecopt.models.tally import Tally
+from botorch_vecopt.problem.goal import Goal
+from botorch_vecopt.problem.problem import Problem
+from botorch_vecopt.surrogates.beliefs.base import Belief
+
+Form = Literal["independent", "linear", "smooth"]
+"""How arms inform each other: not at all, through linear means, or as neighbours."""
+
+
+@dataclass(frozen=True)
+class Needs:
+    """What an algorithm needs of a belief over arms with features."""
+
+    form: Form = "smooth"
+    num_latents: int = 0  # the patterns that the metrics share; 0 if it has no use for their correlation
+
+
+@dataclass(frozen=True)
+class Data:
+    """All that a surrogate may know."""
+
+    problem: Problem
+    domain: Domain
+    tally: Tally
+    resolution: np.ndarray  # T: the smallest difference that matters in each metric
+    goal: Goal
+
+
+class Surrogate(ABC):
+    """Turns data into a belief. It keeps nothing: whatever it has learned is in the `Fit` that it returns."""
+
+    form: ClassVar[Form]
+    #: Whether the surrogate learns from the run's own results, and so needs an initial design and repeats.
+    learns: ClassVar[bool] = True
+
+    def max_arms(self, num_metrics: int) -> float:
+        """How many distinct evaluated arms it can take."""
+        return math.inf
+
+    def fit(self, data: Data, previous: Fit | None, now: bool) -> Fit | None:
+        """New hyperparameters if they are due, or ``now`` if there is any new data; else ``previous`` itself."""
+        return None
+
+    def evidence(self, data: Data, fit: Fit | None) -> Evidence:
+        return fold(data.tally, data.problem.noise, data.resolution)
+
+    @abstractmethod
+    def belief(self, data: Data, evidence: Evidence, fit: Fit | None) -> Belief:
+        """The law of the metrics at all of the domain's arms."""
+
+    def finest_scales(self, data: Data, fit: Fit | None) -> Tensor | None:
+        """``d``: the shortest distance along each feature over which the metrics vary, if it is known."""
+        return None
+
+    def outlook(
+        self, data: Data, evidence: Evidence, belief: Callable[[], Belief], fit: Fit | None
+    ) -> Outlook:
+        """Predictions beyond the domain's arms. Only a smooth surrogate is asked for them."""
+        raise NotImplementedError

@@ -1,0 +1,1 @@
+"""What is known about the arms of a domain."""

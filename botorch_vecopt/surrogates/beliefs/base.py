@@ -1,0 +1,132 @@
+"""The interface between models and algorithms."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from botorch_vecopt.models.evidence import Evidence, with_correlation
+from botorch_vecopt.models.linalg import posterior_cholesky, unstack
+from botorch_vecopt.regions.shapes import principal_axes
+
+_MAX_JOINT, _ANCHORS = 1024, 320
+
+Sampler = Callable[[int, np.random.Generator], Tensor]
+"""Gives ``count × M × T`` joint deviations from the mean."""
+
+
+class Belief(ABC):
+    """A Gaussian law over the T true metrics of K arms."""
+
+    mean: Tensor  # K × T
+    covariance: Tensor  # K × T × T
+    #: Whether the prior is flat, so that nothing in it accounts for near-ties.
+    flat = False
+
+    @abstractmethod
+    def cross(self, rows: Tensor, columns: Tensor) -> Tensor:
+        """The covariance between two lists of arms, ``rows × T × columns × T``."""
+
+    @abstractmethod
+    def noise(self, arms: Tensor) -> Tensor:
+        """The noise of one more evaluation of each arm, ``arms × T × T``."""
+
+    def deviations(self, arms: Tensor, rows: Tensor) -> Tensor:
+        """``arms × R``: for an ``R × T`` map of the metrics, deviations whose normal tails bound the
+        belief's.
+        """
+        return deviations(self.covariance[arms], rows)
+
+    def typical(self) -> "Belief":
+        """The law without allowance for what the data leave open. It guesses better, and promises nothing."""
+        return self
+
+    def blocks(self, rows: Tensor, columns: Tensor) -> Tensor:
+        """`cross`, in the blocks of `models.linalg`."""
+        return self.cross(rows, columns).flatten(2).flatten(0, 1)[None]
+
+    def sampler(self, arms: Tensor) -> Sampler:
+        """Joint draws over ``M`` distinct arms.
+
+        Past a thousand arms, an even sample of them is drawn jointly. Each arm follows that draw, and the
+        rest of its variance is drawn on its own, which errs towards more extreme fronts.
+        """
+        size = self.mean.shape[1]
+        if len(arms) <= _MAX_JOINT:
+            return _block_sampler(root(self.blocks(arms, arms)), size)
+        anchors = arms[:: len(arms) // _ANCHORS + 1]
+        joint = self.blocks(anchors, anchors)
+        factor = posterior_cholesky(joint + 1e-9 * torch.diag_embed(joint.diagonal(dim1=1, dim2=2)))
+        parts = (self.blocks(part, anchors).mT for part in arms.split(_MAX_JOINT))
+        loadings = torch.cat(
+            [torch.linalg.solve_triangular(factor, part, upper=False).mT for part in parts], 1
+        )
+        shared = _block_sampler(loadings, size)
+        own = arm_sampler(principal_axes(self.covariance[arms] - own_products(loadings, size)))
+        return lambda count, generator: shared(count, generator) + own(count, generator)
+
+    def implied(self, arms: Tensor, given: Tensor, moves: Tensor) -> Tensor:
+        """The ``arms × T × S`` expected deviations, where those of ``given`` are ``S × M × T`` ``moves``."""
+        joint = self.cross(given, given).flatten(2).flatten(0, 1)
+        joint = joint + torch.diag(1e-9 * joint.diagonal())
+        return self.cross(arms, given).flatten(2) @ torch.cholesky_solve(
+            moves.flatten(1).T, posterior_cholesky(joint)
+        )
+
+
+class EvidenceBelief(Belief):
+    """A belief that takes its noise from the evidence."""
+
+    def __init__(self, evidence: Evidence, num_arms: int, like: Tensor) -> None:
+        self._arms = torch.as_tensor(evidence.arms, device=like.device)
+        self._noise = like.new_tensor(with_correlation(evidence.single, evidence.correlation))
+        self._slots = self._arms.new_full((num_arms,), -1)
+        self._slots[self._arms] = torch.arange(len(self._arms), device=like.device)
+
+    def noise(self, arms: Tensor) -> Tensor:
+        return self._noise[self._slots[arms]]
+
+
+def deviations(covariance: Tensor, rows: Tensor) -> Tensor:
+    """``K × R``: the standard deviations of an ``R × T`` map, under ``K × T × T`` covariances."""
+    products = (rows[:, :, None] * rows[:, None, :]).flatten(1)
+    return (covariance.flatten(1) @ products.T).clamp_min(0).sqrt()
+
+
+def normals(like: Tensor, generator: np.random.Generator, *shape: int) -> Tensor:
+    """Standard normal numbers of this shape, on the device of ``like``."""
+    return torch.as_tensor(generator.standard_normal(shape), device=like.device)
+
+
+def root(covariance: Tensor) -> Tensor:
+    """Factors of ``B × n × n`` covariances that leave an entry with no variance exactly at its mean."""
+    return posterior_cholesky(covariance) * (covariance.diagonal(dim1=1, dim2=2) > 0)[..., None]
+
+
+def own_products(loadings: Tensor, num_metrics: int) -> Tensor:
+    """``n × T × T``: each arm's own part of the blocks LLᵀ."""
+    if len(loadings) > 1:
+        return torch.diag_embed(loadings.square().sum(-1).T)
+    by_arm = loadings.reshape(-1, num_metrics, loadings.shape[-1])
+    return by_arm @ by_arm.mT
+
+
+def arm_sampler(factors: Tensor) -> Sampler:
+    """Draws of independent arms, from their ``M × T × T`` factors."""
+
+    def draw(count: int, generator: np.random.Generator) -> Tensor:
+        return (normals(factors, generator, len(factors), count, factors.shape[1]) @ factors.mT).transpose(
+            0, 1
+        )
+
+    return draw
+
+
+def _block_sampler(factor: Tensor, num_metrics: int) -> Sampler:
+    def draw(count: int, generator: np.random.Generator) -> Tensor:
+        deviations = normals(factor, generator, len(factor), count, factor.shape[-1]) @ factor.mT
+        return unstack(deviations.transpose(0, 1), num_metrics)
+
+    return draw

@@ -1,0 +1,118 @@
+"""Any Gaussian BoTorch model, on a pool."""
+
+from functools import cached_property
+from typing import Any
+
+import torch
+from botorch.models import KroneckerMultiTaskGP
+from botorch.models.model import Model, ModelList
+from botorch.posteriors.fully_bayesian import GaussianMixturePosterior
+from gpytorch import settings
+from torch import Tensor
+
+from botorch_vecopt.order.pareto import blocks
+from botorch_vecopt.surrogates.beliefs.base import Belief
+
+_GROUP, _MAX_JOINT = 32, 640
+
+
+class ModelBelief(Belief):
+    """Asks the model for small groups of arms in one batch, so that nothing is quadratic in the pool."""
+
+    @torch.no_grad()
+    def __init__(self, model: Model, X: Tensor) -> None:
+        self.model, self._X = model, X
+        self._indices: Tensor | None = None
+        self._size = model.num_outputs
+        parts = [self._grouped(arms, arms[:0]) for arms in torch.arange(len(X), device=X.device).split(4096)]
+        self.mean = torch.cat([mean.flatten(0, 1) for mean, _ in parts])[: len(X)]
+        own = [
+            covariance.diagonal(dim1=1, dim2=3).permute(0, 3, 1, 2).flatten(0, 1) for _, covariance in parts
+        ]
+        self.covariance = torch.cat(own)[: len(X)]
+        if not (self.mean.isfinite().all() and self.covariance.isfinite().all()):
+            raise ValueError("The model's posterior holds NaN or infinite values.")
+
+    def _grouped(self, arms: Tensor, shared: Tensor) -> tuple[Tensor, Tensor]:
+        """The moments of groups of ``arms``, each followed by the ``shared`` ones. The last is padded."""
+        size = max(_GROUP, len(shared))
+        groups = torch.cat([arms, arms[-1:].expand(-len(arms) % size)]).view(-1, size)
+        return moments(self.model, self._X[torch.cat([groups, shared.expand(len(groups), -1)], dim=1)], False)
+
+    @torch.no_grad()
+    def cross(self, rows: Tensor, columns: Tensor) -> Tensor:
+        arms = torch.cat([rows, columns]).unique()
+        if self._indices is None or (self._indices[arms] < 0).any():
+            if len(arms) > max(_MAX_JOINT, 2 * len(columns)):
+                parts = [
+                    rows[part] for part in blocks(len(rows), 8 * max(_GROUP, len(columns)) * self._size**2)
+                ]
+                size = max(_GROUP, len(columns))
+                found = [
+                    self._grouped(part, columns)[1][:, :size, :, size:].flatten(0, 1)[: len(part)]
+                    for part in parts
+                ]
+                return torch.cat(found)
+            self._joint = moments(self.model, self._X[arms], False)[1]
+            self._indices = arms.new_full((len(self._X),), -1)
+            self._indices[arms] = torch.arange(len(arms), device=arms.device)
+        return self._joint.index_select(2, self._indices[columns]).index_select(0, self._indices[rows])
+
+    @cached_property
+    @torch.no_grad()
+    def _noise(self) -> Tensor:
+        noisy, plain = (moments(self.model, self._X[:1], noise)[1][0, :, 0] for noise in (True, False))
+        # The floor stands for rounding in that difference: a model's evaluations are never exact.
+        return noisy - plain + torch.diag(1e-6 * noisy.diagonal())
+
+    def noise(self, arms: Tensor) -> Tensor:
+        return self._noise.expand(len(arms), -1, -1)
+
+
+def moments(model: Any, X: Tensor, noise: bool) -> tuple[Tensor, Tensor]:
+    """The ``... × q × T`` mean and the ``... × q × T × q × T`` covariance at ``... × q × d`` points."""
+    if isinstance(model, ModelList):
+        means, parts = zip(*(moments(member, X, noise) for member in model.models), strict=True)
+        mean, start = torch.cat(means, dim=-1), 0
+        covariance = mean.new_zeros(*mean.shape, *mean.shape[-2:])
+        for part in parts:
+            own = slice(start, start := start + part.shape[-1])
+            covariance[..., own, :, own] = part
+        return mean, covariance
+    if isinstance(model, KroneckerMultiTaskGP):
+        return _kronecker_moments(model, X, noise)
+    posterior = model.posterior(X.to(next(model.parameters(), X).dtype), observation_noise=noise)
+    law = getattr(posterior, "distribution", None)
+    if isinstance(posterior, GaussianMixturePosterior) or not hasattr(law, "covariance_matrix"):
+        raise ValueError(f"The model's posterior must be Gaussian; it is a {type(posterior).__name__}.")
+    if posterior.mean.shape[:-1] != X.shape[:-1]:
+        raise ValueError("The model must not be a batch of models.")
+    return _arranged(posterior.mean, law)
+
+
+def _kronecker_moments(model: Any, X: Tensor, noise: bool) -> tuple[Tensor, Tensor]:
+    """This model's ``posterior`` reports a diagonal covariance, so it is called as a GPyTorch model."""
+    model.eval()
+    with settings.fast_computations(False, False, False), settings.debug(False):
+        law = model(model.transform_inputs(X.to(model.train_inputs[0])))
+        law = model.likelihood(law) if noise else law
+        mean, covariance = _arranged(law.mean, law)
+    if (transform := getattr(model, "outcome_transform", None)) is None:
+        return mean, covariance
+    if not transform._is_linear:
+        raise ValueError(
+            f"The model's posterior must be Gaussian, which {type(transform).__name__} does not keep."
+        )
+    steps = torch.arange(2, dtype=X.dtype, device=X.device)[:, None].expand(-1, mean.shape[-1])
+    offset, one = transform.untransform(steps)[0].double()
+    return offset + mean * (one - offset), covariance * (one - offset)[:, None, None] * (one - offset)
+
+
+def _arranged(mean: Tensor, law: Any) -> tuple[Tensor, Tensor]:
+    count, size = mean.shape[-2:]
+    matrix = law.covariance_matrix.double()
+    if getattr(law, "_interleaved", True):
+        return mean.double(), matrix.reshape(*mean.shape, count, size)
+    return mean.double(), matrix.reshape(*mean.shape[:-2], size, count, size, count).transpose(
+        -1, -2
+    ).transpose(-3, -4)

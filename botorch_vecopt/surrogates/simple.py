@@ -1,0 +1,26 @@
+"""Surrogates with nothing to fit."""
+
+from botorch_vecopt.models.evidence import Evidence
+from botorch_vecopt.models.learning import Fit
+from botorch_vecopt.surrogates.base import Data, Surrogate
+from botorch_vecopt.surrogates.beliefs.base import Belief
+from botorch_vecopt.surrogates.beliefs.independent import IndependentBelief
+from botorch_vecopt.surrogates.beliefs.linear import LinearBelief, linear_basis
+
+
+class IndependentSurrogate(Surrogate):
+    """Arms that say nothing about each other."""
+
+    form = "independent"
+
+    def belief(self, data: Data, evidence: Evidence, fit: Fit | None) -> Belief:
+        return IndependentBelief(evidence, len(data.domain), data.domain.features)
+
+
+class LinearSurrogate(Surrogate):
+    """Means that are linear in the features."""
+
+    form = "linear"
+
+    def belief(self, data: Data, evidence: Evidence, fit: Fit | None) -> Belief:
+        return LinearBelief(evidence, linear_basis(data.domain))
