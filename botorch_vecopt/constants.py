@@ -31,6 +31,8 @@ DEFAULT_EPSILON = 0.1
 # An arm is set aside after this many failures in a row, or this many results in a row that lack one metric.
 # A gap in one metric is commoner than a failure, and says less of the arm.
 FAILURES, OMISSIONS = 3, 12
+# After this many failures in a row, an arm that has worked is tried, to see whether anything works.
+CONTROL_AFTER = 8
 # Failures in a row that end a run: so many for each arm, within these bounds.
 OUTAGE_BOUNDS = 100, 1000
 # Standard deviations past which an event counts as ruled out (3 in 100,000).
@@ -38,6 +40,27 @@ SURE = 4.0
 
 # --- The Gaussian process
 
+# Normal priors on the hyperparameters, as (centre, width, bounds), for standardised metrics on the unit cube.
+# Log lengthscales are about this factor of √d, the cube's diagonal. Then the width, the least, and the room
+# above.
+LENGTHSCALE_PRIOR = 0.8, 1.2, -4.0, 4.0
+# The logit share and the log rate of the Matérn part: small, and a little finer than the RBF part, unless the
+# data say otherwise.
+ROUGH_SHARE_PRIOR, ROUGH_RATE_PRIOR = (-2.0, 3.0, (-9.0, 6.0)), (0.5, 1.5, (-2.0, 7.0))
+# The log variance of the smooth part. A trend over the cube needs more than the values' own variance.
+AMPLITUDE_PRIOR = 1.5, 2.0, (-4.0, 9.0)
+# The entries that mix the metrics. A width of 1 leaves their correlation about uniform.
+MIXING_PRIOR = 0.0, 1.0, (-8.0, 8.0)
+# The log variance of an arm's own effect. Nothing continuous links combinations of a few settings, so theirs
+# are expected to be larger.
+OWN_EFFECT_PRIOR, DISCRETE_OWN_EFFECT_PRIOR = (-8.0, 3.0, (-13.0, 3.0)), (-5.3, 1.2, (-13.0, 3.0))
+# The log factor on learned noise. It is wide, since the replicates have their own say.
+NOISE_FACTOR_PRIOR = 0.0, 3.0, (-12.0, 4.0)
+# From this many replicates on, the model may raise their estimate of the noise, but lower its log only so
+# far.
+REPLICATES_OUTRANK = 4, -0.3
+# The bends of the features and the inverse tanh of the skews: mild, and bounded where the maps stay monotone.
+BEND_PRIOR, SKEW_PRIOR = (0.0, 0.6, (-1.6, 1.6)), (0.0, 0.6, (-1.5, 1.5))
 # Growth of the distinct arms, the values and the replicates at which it is refitted. Less hardly moves a fit.
 REFIT_GROWTH = 1.15, 1.3, 1.3
 # The least own effect without noise, as a standard deviation in units of ε. With neither noise nor an own

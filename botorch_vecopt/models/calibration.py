@@ -7,6 +7,7 @@ import torch
 from scipy.special import ndtr, ndtri, softmax
 from torch import Tensor
 
+from botorch_vecopt.constants import WIDENING_TAIL
 from botorch_vecopt.models.conditioning import Conditioned
 from botorch_vecopt.models.evidence import Evidence
 from botorch_vecopt.models.prior import Prior
@@ -26,14 +27,16 @@ _WIDTHS = np.exp(np.linspace(0, np.log(8), 64))
 
 def observation_noise(prior: Prior, evidence: Evidence) -> np.ndarray:
     """The noise of the evidence: covariances if the metrics are to be coupled, or else variances."""
-    if not prior.separate or (evidence.correlated and evidence.values.size <= _MAX_COUPLED_ENTRIES):
+    if not prior.covar_module.separate or (
+        evidence.correlated and evidence.values.size <= _MAX_COUPLED_ENTRIES
+    ):
         return evidence.covariance
     # Independent noise this large bounds the correlated noise, and keeps the metrics apart.
     return evidence.variance * np.linalg.eigvalsh(evidence.correlation)[-1]
 
 
 def condition(prior: Prior, X: Tensor, evidence: Evidence) -> Conditioned:
-    """The prior given the evidence, whose arms have the features ``X``."""
+    """The prior given the evidence, whose arms have the ``n × d`` features ``X``."""
     same = torch.eye(len(X), dtype=X.dtype, device=X.device)
     return Conditioned(
         prior, X, same, X.new_tensor(evidence.values), X.new_tensor(observation_noise(prior, evidence))
@@ -41,7 +44,8 @@ def condition(prior: Prior, X: Tensor, evidence: Evidence) -> Conditioned:
 
 
 def warped(prior: Prior, X: Tensor, evidence: Evidence) -> Evidence:
-    """The evidence on the prior's scale, where its noise is Gaussian only to first order.
+    """The evidence at ``n × d`` features on the prior's scale, where its noise is Gaussian only to first
+    order.
 
     Taking the warp's slope at the values themselves would tie their weights to their errors. One
     Gauss-Newton step takes it at the posterior mean instead.
@@ -55,7 +59,7 @@ def warped(prior: Prior, X: Tensor, evidence: Evidence) -> Evidence:
         return replace(evidence, values=np.where(evidence.seen, moved, np.nan), variance=variance)
 
     first = linearised(values)
-    if not (prior.skew.any() and evidence.variance.any()):
+    if not (warp.skew.any() and evidence.variance.any()):
         return first
     noise, weights = observation_noise(prior, first), condition(prior, X, first).weights.cpu().numpy()
     errors = np.einsum("nst,nt->ns", noise, weights) if noise.ndim == 3 else noise * weights
@@ -70,8 +74,7 @@ def widening(prior: Prior, X: Tensor, evidence: Evidence, resolution: np.ndarray
     """
     scaled = warped(prior, X, evidence)
     errors, expected = (part.cpu().numpy() for part in condition(prior, X, scaled).held_out())
-    # Many unseen arms could each refute an answer, so the tail that matters lies far beyond δ.
-    tail, found = min(delta, 0.05) / 100, []
+    tail, found = min(delta, 0.05) * WIDENING_TAIL, []
     for metric, seen in enumerate(evidence.seen.T):
         noise = scaled.variance[seen, metric]
         claimed = np.maximum(expected[seen, metric] - noise, 1e-9 * expected[seen, metric])

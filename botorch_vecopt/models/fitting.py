@@ -1,171 +1,155 @@
 """Hyperparameters by penalised marginal likelihood."""
 
-import math
-from dataclasses import dataclass
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
 from scipy.optimize import minimize
 from torch import Tensor
+from torch.nn.utils import parameters_to_vector, vector_to_parameters
 
+from botorch_vecopt import constants
 from botorch_vecopt.models.conditioning import observed_system
 from botorch_vecopt.models.evidence import Evidence
 from botorch_vecopt.models.linalg import cholesky
-from botorch_vecopt.models.prior import Kernel, Prior
+from botorch_vecopt.models.prior import Prior, Structure
 
-_LEAST_NUGGET = 0.15  # as a standard deviation, in units of the resolution
-_MAX_ROWS = 400
-_MAX_COUPLED_ENTRIES = 600
+Parameters = dict[str, np.ndarray]
+"""A `Prior`'s parameters, by name."""
+
+_MAX_ROWS, _MAX_COUPLED_ENTRIES = 400, 600
+_COLD_STEPS, _WARM_STEPS = 60, 20
 
 
-@dataclass(frozen=True)
-class Structure:
-    """The form of a prior, and the layout of its parameter vector.
+class Sample(NamedTuple):
+    """Standardised evidence at n arms."""
 
-    ``latents`` is the number of kernels that all metrics share, or 0 for one kernel per metric.
-    ``skewed`` says whether the metrics' scales are learned too. ``discrete`` says that the arms are
-    combinations of a few settings. Nothing continuous links those, so their own effects are expected to be
-    larger; under noise, the likelihood is slow to show that.
+    X: Tensor  # n × d
+    Y: Tensor  # n × T, NaN where not measured
+    noise: Tensor  # n × T variances
+    learned: Tensor  # n × T: 1 where the noise factor applies
+    freedom: Tensor  # T: the replicates behind the learned noise
+
+
+def sample_of(structure: Structure, X: Tensor, evidence: Evidence) -> Sample:
+    """The evidence, whose arms have the ``n × d`` features ``X``.
+
+    Past a few hundred, an even sample of it.
     """
-
-    num_features: int
-    num_metrics: int
-    latents: int = 0
-    kernel: Kernel = "mixed"
-    categorical: tuple[int, ...] = ()
-    skewed: bool = False
-    discrete: bool = False
-
-    @property
-    def _sizes(self) -> list[int]:
-        T, Q = self.num_metrics, self.latents
-        scales = (Q or T) * self.num_features
-        return [scales, Q or T, Q or T, (Q or 1) * T, Q * T * (T - 1) // 2, T, T, scales, T]
-
-    @property
-    def size(self) -> int:
-        return sum(self._sizes)
-
-    @property
-    def nuggets(self) -> slice:
-        return slice(sum(self._sizes[:5]), sum(self._sizes[:6]))
-
-    @property
-    def noises(self) -> slice:
-        return slice(sum(self._sizes[:6]), sum(self._sizes[:7]))
-
-    def hyperprior(self) -> np.ndarray:
-        """Centres, widths, lower and upper bounds of the parameters, for standardised metrics."""
-        length = math.log(0.8 * math.sqrt(self.num_features))
-        bend, skew = 1.6 * (self.kernel != "rbf"), 1.5 * self.skewed
-        rows = [
-            (length, 1.2, -4.0, length + 4),  # log lengthscales
-            (-2.0, 3.0, -9.0, 6.0),  # logit shares of the Matérn parts
-            (0.5, 1.5, -2.0, 7.0),  # their log rates
-            (1.5, 2.0, -4.0, 9.0),  # log variances of the smooth part
-            (0.0, 1.0, -8.0, 8.0),  # mixing of the metrics
-            (-5.3, 1.2, -13.0, 3.0) if self.discrete else (-8.0, 3.0, -13.0, 3.0),  # log nuggets
-            (0.0, 3.0, -12.0, 4.0),  # log factors on learned noise
-            (0.0, 0.6, -bend, bend),  # bends of the features
-            (0.0, 0.6, -skew, skew),  # inverse tanh of the skews
-        ]
-        return np.repeat(np.array(rows), self._sizes, axis=0).T
-
-    def noise_factor(self, parameters: np.ndarray) -> np.ndarray:
-        return np.exp(parameters[self.noises])
-
-    def prior(self, parameters: Tensor, centre: Tensor, spread: Tensor) -> Prior:
-        T, Q = self.num_metrics, self.latents
-        lengths, shares, rates, variances, mixing, nugget, _, bends, skew = parameters.split(self._sizes)
-        if Q:
-            factor = torch.eye(T, dtype=spread.dtype, device=spread.device).repeat(Q, 1, 1)
-            factor[:, *torch.tril_indices(T, T, -1, device=spread.device)] = mixing.view(Q, T * (T - 1) // 2)
-            factor = factor / factor.norm(dim=-1, keepdim=True)
-            factor = factor * ((variances / 2).exp().view(Q, T) * spread)[..., None]
-            coregion = factor @ factor.mT
-        else:
-            coregion = variances.exp() * spread.square()
-        lengthscales = lengths.exp().view(Q or T, self.num_features)
-        variance = spread.square()
-        roughness = torch.stack([shares.sigmoid() * (self.kernel != "rbf"), rates.exp()])
-        return Prior(
-            self.categorical,
-            lengthscales,
-            roughness,
-            coregion,
-            nugget.exp() * variance,
-            variance,
-            centre,
-            bends.view_as(lengthscales),
-            skew.tanh(),
-        )
-
-
-def fit(
-    structure: Structure, X: Tensor, evidence: Evidence, resolution: np.ndarray, start: np.ndarray | None
-) -> np.ndarray:
-    """The most probable parameters, given the features ``X`` of the evidence's arms.
-
-    The search starts from ``start`` if there is one. Past a few hundred arms it uses an even sample of them.
-    """
-    T = structure.num_metrics
-    limit = min(_MAX_ROWS, max(_MAX_COUPLED_ENTRIES // T, 60)) if structure.latents else _MAX_ROWS
+    limit = (
+        min(_MAX_ROWS, max(_MAX_COUPLED_ENTRIES // structure.num_metrics, 60))
+        if structure.num_latents
+        else _MAX_ROWS
+    )
     rows = np.unique(np.linspace(0, len(X) - 1, min(limit, len(X))).round().astype(int))
     # Rounding makes the search take the very same path whatever the metrics' units and offsets.
-    Y = X.new_tensor(((evidence.values[rows] - evidence.centre) / evidence.spread).round(6))
-    noise = X.new_tensor((evidence.variance[rows] / evidence.spread**2).astype(np.float32))
-    learned = X.new_tensor(evidence.learned[rows])
-    freedom = X.new_tensor(evidence.freedom * ~evidence.doubtful)
-    X = X[torch.as_tensor(rows, device=X.device)]
-    same = torch.eye(len(X), dtype=X.dtype, device=X.device)
-    centre, width, lower, upper = structure.hyperprior()
-    if structure.latents > 1:  # Latent kernels that start alike stay alike.
-        offsets = np.linspace(-0.5, 0.5, structure.latents).repeat(structure.num_features)
-        centre[: len(offsets)] += offsets
-    # Replicates outrank the model: it may raise their estimate of the noise, but hardly lower it.
-    noises, nuggets = structure.noises, structure.nuggets
-    lower[noises] = np.where(evidence.freedom * ~evidence.doubtful >= 4, -0.3, lower[noises])
-    # With neither noise nor a nugget, exact ties would reward degenerate lengthscales without bound.
-    floor = (
-        (_LEAST_NUGGET * resolution) ** 2 - evidence.single[-1] * ~evidence.doubtful
-    ) / evidence.spread**2
-    lower[nuggets] = np.log(floor.clip(np.exp(lower[nuggets]), 0.02)).round(3)
-    zeros, ones = X.new_zeros(T), X.new_ones(T)
+    Y = ((evidence.values[rows] - evidence.centre) / evidence.spread).round(6)
+    noise = (evidence.variance[rows] / evidence.spread**2).astype(np.float32)
+    others = Y, noise, evidence.learned[rows], evidence.freedom * ~evidence.doubtful
+    return Sample(X[torch.as_tensor(rows, device=X.device)], *map(X.new_tensor, others))
+
+
+def normal_loss(gram: Tensor, residuals: Tensor) -> Tensor:
+    """``...``: minus the log density of ``... × n`` residuals under ``... × n × n``, but for a constant.
+
+    This is the definition. `_FastNormalLoss` is its sum, with the gradient written out.
+    """
+    factor = cholesky(gram)
+    whitened = torch.linalg.solve_triangular(factor, residuals[..., None], upper=False)
+    return whitened.square().sum((-1, -2)) / 2 + factor.diagonal(dim1=-2, dim2=-1).log().sum(-1)
+
+
+class _FastNormalLoss(torch.autograd.Function):
+    @staticmethod
+    def forward(context: Any, gram: Tensor, residuals: Tensor) -> Tensor:
+        factor = cholesky(gram)
+        inverse = torch.cholesky_inverse(factor)
+        weights = inverse @ residuals[..., None]
+        context.save_for_backward(inverse, weights)
+        return (weights[..., 0] * residuals).sum() / 2 + factor.diagonal(dim1=-2, dim2=-1).log().sum()
+
+    @staticmethod
+    def backward(context: Any, gradient: Tensor) -> tuple[Tensor, Tensor]:
+        inverse, weights = context.saved_tensors
+        half = float(gradient) / 2
+        return torch.baddbmm(inverse, weights, weights.mT, beta=half, alpha=-half), gradient * weights[..., 0]
+
+
+def loss(prior: Prior, sample: Sample) -> Tensor:
+    """Minus the log likelihood of the arms' means and of their replicates' scatter, as a scalar."""
+    factors, missing = prior.log_noise_factor, 0 * sample.Y
+    warped, slopes = prior.warp(sample.Y.nan_to_num())
+    variance = sample.noise * (sample.learned * factors).exp() * slopes.square()
+    noise = torch.diag_embed(variance) if prior.structure.num_latents else variance
+    same = torch.eye(len(sample.X), dtype=sample.X.dtype, device=sample.X.device)
+    gram, residuals, _ = observed_system(prior, sample.X, same, warped + missing, noise)
+    scatter = (sample.freedom * (factors + (-factors).exp() - 1)).sum() / 2
+    return _FastNormalLoss.apply(gram, residuals) + scatter - slopes.log().sum()
+
+
+@torch.inference_mode(False)
+@torch.enable_grad()
+def most_probable(
+    structure: Structure, X: Tensor, evidence: Evidence, resolution: np.ndarray, start: Parameters | None
+) -> Parameters:
+    """The mode of the hyperparameters' posterior, searched from ``start`` if there is one.
+
+    ``X`` holds the ``n × d`` features of the evidence's arms.
+    """
+    sample = sample_of(structure, X, evidence)
+    prior = Prior(structure, *X.new_tensor([[0.0], [1.0]]).repeat(1, structure.num_metrics)).requires_grad_()
+    named = dict(prior.named_parameters())
+    parameters = list(named.values())
+    centre, width, lower, upper = _hyperprior(prior, _least_values(evidence, resolution))
 
     def objective(point: np.ndarray) -> tuple[float, np.ndarray]:
-        parameters = X.new_tensor(point).requires_grad_()
-        factors = parameters[noises]
-        prior = structure.prior(parameters, zeros, ones)
-        warped, slopes = prior.warp(Y)
-        variance = noise * (learned * factors).exp() * slopes.square()
-        gram, residuals, _ = observed_system(
-            prior, X, same, warped + missing, torch.diag_embed(variance) if structure.latents else variance
-        )
-        scatter = (freedom * (factors + (-factors).exp() - 1)).sum() / 2 - slopes.log().sum()
-        factor = cholesky(gram.detach())
-        inverse = torch.cholesky_inverse(factor)
-        weights = inverse @ residuals.detach()[..., None]
-        slope = torch.baddbmm(inverse, weights, weights.mT, beta=0.5, alpha=-0.5)
-        (gradient,) = torch.autograd.grad(
-            [gram, residuals, scatter], parameters, [slope, weights[..., 0], torch.ones_like(scatter)]
-        )
-        value = (weights[..., 0] * residuals.detach()).sum() / 2 + factor.diagonal(dim1=1, dim2=2).log().sum()
-        distance = (point - centre) / width
-        return float(
-            value + scatter.detach()
-        ) + distance @ distance / 2, gradient.cpu().numpy() + distance / width
+        vector_to_parameters(X.new_tensor(point), parameters)
+        value, distance = loss(prior, sample), (point - centre) / width
+        gradient = parameters_to_vector(torch.autograd.grad(value, parameters)).cpu().numpy()
+        return value.item() + distance @ distance / 2, gradient + distance / width
 
-    with torch.inference_mode(False), torch.enable_grad():
-        X, Y, missing, noise, learned, freedom, same, zeros, ones = (
-            tensor.clone()
-            for tensor in (X, Y.nan_to_num(), 0 * Y, noise, learned, freedom, same, zeros, ones)
+    first = centre if start is None else np.concatenate([start[name].ravel() for name in named])
+    found = minimize(
+        objective,
+        first.clip(lower, upper),
+        jac=True,
+        method="L-BFGS-B",
+        bounds=np.stack([lower, upper], axis=1),
+        options={
+            "maxfun": _COLD_STEPS if start is None else _WARM_STEPS,
+            "gtol": 0.1,
+            "ftol": 1e-5,
+            "maxcor": 20,
+        },
+    )
+    vector_to_parameters(X.new_tensor(found.x), parameters)
+    return {name: value.detach().cpu().numpy() for name, value in named.items()}
+
+
+def _hyperprior(prior: Prior, least: Parameters) -> np.ndarray:
+    """``4 × P``: the priors' centres and widths, and the bounds, of all parameters in a row."""
+    laws = {name.removesuffix("_prior"): law for name, _, law, _, _ in prior.named_priors()}
+    parts = []
+    for name, _, bounds in prior.named_parameters_and_constraints():
+        lower = np.maximum(float(bounds.lower_bound), least.get(name, -np.inf))
+        columns = (
+            laws[name].loc.cpu().numpy(),
+            laws[name].scale.cpu().numpy(),
+            lower,
+            float(bounds.upper_bound),
         )
-        found = minimize(
-            objective,
-            np.clip(centre if start is None else start, lower, upper),
-            jac=True,
-            method="L-BFGS-B",
-            bounds=np.stack([lower, upper], axis=1),
-            options={"maxfun": 60 if start is None else 20, "gtol": 0.1, "ftol": 1e-5, "maxcor": 20},
-        )
-    return found.x
+        parts.append(np.stack(np.broadcast_arrays(*columns)).reshape(4, -1))
+    return np.concatenate(parts, axis=1)
+
+
+def _least_values(evidence: Evidence, resolution: np.ndarray) -> Parameters:
+    """The lower bounds that depend on the data."""
+    replicates, least_factor = constants.REPLICATES_OUTRANK
+    noise = evidence.single[-1] * ~evidence.doubtful
+    floor = ((constants.LEAST_OWN_EFFECT * resolution) ** 2 - noise) / evidence.spread**2
+    return {
+        "log_noise_factor": np.where(
+            evidence.freedom * ~evidence.doubtful >= replicates, least_factor, -np.inf
+        ),
+        "covar_module.log_own_variance": np.log(floor.clip(1e-300, constants.LEAST_OWN_EFFECT**2)).round(3),
+    }

@@ -1,38 +1,54 @@
 """The package's Gaussian process as a BoTorch model."""
 
 import copy
-from typing import Any, Self
+from collections.abc import Callable, Mapping
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import torch
 from botorch.acquisition.objective import PosteriorTransform
-from botorch.models.model import Model
+from botorch.models.gpytorch import GPyTorchModel
+from botorch.models.transforms.input import InputTransform
 from botorch.posteriors.gpytorch import GPyTorchPosterior
 from botorch.sampling.base import MCSampler
+from botorch.sampling.list_sampler import ListSampler
 from gpytorch.distributions import MultitaskMultivariateNormal, MultivariateNormal
+from gpytorch.likelihoods import FixedNoiseGaussianLikelihood
+from gpytorch.models import GP
 from linear_operator import to_linear_operator
 from torch import Tensor
 
+from botorch_vecopt.constants import DEFAULT_EPSILON, TINY
 from botorch_vecopt.models.calibration import extrapolated, observation_noise
 from botorch_vecopt.models.conditioning import Conditioned
 from botorch_vecopt.models.evidence import KnownNoise, column_moments, fold, with_correlation
-from botorch_vecopt.models.fitting import Structure
-from botorch_vecopt.models.learning import Fit, learn
+from botorch_vecopt.models.kernels import same_points
+from botorch_vecopt.models.learning import built, learn
 from botorch_vecopt.models.linalg import expand, stack, unstack
-from botorch_vecopt.models.prior import Kernel
+from botorch_vecopt.models.prior import KernelName, Prior, Structure
 from botorch_vecopt.models.tally import Tally
 
 
-class LMCModel(Model):
+class _Rows(NamedTuple):
+    """The data that a model is conditioned on."""
+
+    X: Tensor  # batch × n × d, scaled
+    Y: Tensor  # batch × n × m
+    noise: Tensor  # batch × n × m variances, or batch × n × m × m covariances if the outputs are coupled
+
+
+class LMCModel(GPyTorchModel, GP):
     """A linear model of coregionalization with full-rank matrices, fitted when it is built.
 
     Equal rows of ``train_X`` are replicates of one arm, and share an effect of their own beside the smooth
-    part. The model standardises inputs and outputs itself, and computes in float64.
+    part. The model standardises inputs and outputs itself, and computes in float64. Its hyperparameters are
+    in ``prior``, a GPyTorch module.
 
     Args:
         train_X: ``n × d`` features.
         train_Y: ``n × m`` outcomes, NaN where not measured.
         train_Yvar: ``n × m`` noise variances. By default the noise is learned.
+        input_transform: Applied to all features first.
         num_latents: The number of latent kernels. 0 gives each output a kernel of its own.
         kernel: "mixed", a learned sum of an RBF and a Matérn-5/2 kernel on warped features; or "rbf".
         bounds: ``2 × d`` bounds of the features. The default is the range of ``train_X``.
@@ -48,14 +64,19 @@ class LMCModel(Model):
         torch.Size([3, 2])
     """
 
+    prior: Prior
+    bounds: Tensor
+    widths: Tensor
+
     def __init__(
         self,
         train_X: Tensor,
         train_Y: Tensor,
         train_Yvar: Tensor | None = None,
+        input_transform: InputTransform | None = None,
         *,
         num_latents: int = 1,
-        kernel: Kernel = "mixed",
+        kernel: KernelName = "mixed",
         bounds: Tensor | None = None,
         calibrate: bool = True,
         previous: "LMCModel | None" = None,
@@ -63,69 +84,141 @@ class LMCModel(Model):
     ) -> None:
         super().__init__()
         _check(train_X, train_Y, train_Yvar, num_latents, kernel)
-        X, values = train_X.detach().double(), train_Y.detach().double().cpu().numpy()
-        structure = Structure(X.shape[1], values.shape[1], num_latents, kernel)
-        if (previous is None and not refit) or (previous is not None and previous._structure != structure):
+        self.train_inputs, self.train_targets = (train_X.detach(),), train_Y.detach()
+        self._calibrate, self._outputs = calibrate, list(range(train_Y.shape[1]))
+        self._transform, X = input_transform, train_X.detach()
+        if input_transform is not None:
+            X = input_transform(X).detach()
+            input_transform.eval()
+        self._structure = Structure(X.shape[1], train_Y.shape[1], num_latents, kernel)
+        if (previous is None and not refit) or (
+            previous is not None and previous._structure != self._structure
+        ):
             raise ValueError(
                 "previous must be an LMCModel with the same features, outputs, latents and kernel."
             )
-        low, high = (X.amin(0), X.amax(0)) if bounds is None else bounds.to(X)
-        self._low: Tensor = low if refit or previous is None else previous._low
-        self._range: Tensor = (
-            torch.where(high > low, high - low, 1) if refit or previous is None else previous._range
+        self._fold(X.double(), train_Y, train_Yvar)
+        low, high = X.double().aminmax(dim=0) if bounds is None else bounds.to(self._points)
+        self.register_buffer("bounds", torch.stack([low, torch.where(high > low, high, low + 1)]))
+        self.register_buffer("widths", None)
+        if previous is None or refit:
+            # Lengthscales have no meaning on features that are scaled otherwise.
+            alike = previous is not None and torch.allclose(
+                self.bounds.diff(dim=0), previous.bounds.diff(dim=0), 0.2
+            )
+            self._learn(previous if alike else None)
+        else:
+            self.prior, self.bounds, self.widths = copy.deepcopy(
+                (previous.prior, previous.bounds, previous.widths)
+            )
+            self._condition_on_training_data()
+
+    def _fold(self, X: Tensor, Y: Tensor, Yvar: Tensor | None) -> None:
+        """Gather the replicates among ``n × d`` features, ``n × m`` outcomes and their variances."""
+        (distinct, arms), values = X.unique(dim=0, return_inverse=True), Y.detach().double().cpu().numpy()
+        errors = np.full_like(values, np.nan) if Yvar is None else Yvar.detach().double().sqrt().cpu().numpy()
+        self._tally, self._known = Tally(values.shape[1]), KnownNoise(np.full(values.shape[1], np.nan))
+        self._tally.add(arms.cpu().numpy(), values, errors)
+        spread = column_moments(values)[1]
+        self._points, self._resolution = (
+            distinct[self._tally.arms],
+            np.where(spread > 0, DEFAULT_EPSILON * spread, 1),
         )
 
-        distinct, arms = X.unique(dim=0, return_inverse=True)
-        errors = (
-            np.full_like(values, np.nan)
-            if train_Yvar is None
-            else train_Yvar.detach().double().sqrt().cpu().numpy()
-        )
-        tally, known = Tally(values.shape[1]), KnownNoise(np.full(values.shape[1], np.nan))
-        tally.add(arms.cpu().numpy(), values, errors)
-        features, spread = self._scaled(distinct[tally.arms]), column_moments(values)[1]
-        resolution = np.where(spread > 0, spread / 10, 1)
-        # Lengthscales have no meaning on features that are scaled otherwise.
-        alike = previous is not None and bool(((self._range / previous._range).log().abs() < 0.2).all())
-        last = previous._fit if previous is not None and alike else None
-        fit = last if last and not refit else learn(structure, features, tally, known, resolution, last)
-        evidence = fold(tally, known, resolution, structure.noise_factor(fit.parameters))
+    def _learn(self, start: "LMCModel | None") -> None:
+        X = self._scaled(self._points)
+        first = start and {
+            name: value.detach().cpu().numpy() for name, value in start.prior.named_parameters()
+        }
+        fit = learn(self._structure, X, self._tally, self._known, self._resolution, first or None)
+        self.prior = built(self._structure, fit.parameters, fit.centre, fit.spread, X.device)
+        self.widths = X.new_tensor(fit.widening)
+        self._condition_on_training_data()
 
-        self._structure: Structure = structure
-        self._fit: Fit = fit
-        self.prior = fit.prior(structure, X)
-        self._widths = X.new_tensor(fit.widening) if calibrate else None
-        self.train_inputs = (X,)
+    def _condition_on_training_data(self) -> None:
+        factor = self.prior.log_noise_factor.detach().exp().cpu().numpy()
+        evidence, X = fold(self._tally, self._known, self._resolution, factor), self._scaled(self._points)
         noise = observation_noise(self.prior, evidence)
         single = (
             with_correlation(evidence.single, evidence.correlation) if noise.ndim == 3 else evidence.single
         )
         self._noise = X.new_tensor(single[-1])
-        self._condition(features, X.new_tensor(evidence.values), X.new_tensor(noise))
+        self._condition(_Rows(X, X.new_tensor(evidence.values), X.new_tensor(noise)))
+
+    def _condition(self, rows: _Rows) -> None:
+        self._rows = rows
+        self._posterior = Conditioned(self.prior, rows.X, same_points(rows.X, rows.X), rows.Y, rows.noise)
+
+    def custom_fit(self, mll: Any, **kwargs: Any) -> Any:
+        """What ``fit_gpytorch_mll`` calls. The search goes on from the present hyperparameters."""
+        self._learn(self)
+        return mll
+
+    def load_state_dict(
+        self, state_dict: Mapping[str, Any], strict: bool = True, *args: Any, **kwargs: Any
+    ) -> None:
+        """Take another model's hyperparameters and scales, and condition on this one's training data."""
+        torch.nn.Module.load_state_dict(self, state_dict, strict)
+        self._condition_on_training_data()
+
+    def _apply(self, fn: Callable[[Tensor], Tensor], recurse: bool = True) -> Self:
+        """Follow a move to another device, but stay in float64."""
+        device = fn(self.bounds).device
+        super()._apply(lambda tensor: tensor.to(device), recurse)
+        self._points, self._noise = self._points.to(device), self._noise.to(device)
+        self._condition(_Rows(*(part.to(device) for part in self._rows)))
+        return self
+
+    @property
+    def likelihood(self) -> FixedNoiseGaussianLikelihood:
+        """The noise of the arms' means, which BoTorch's fitting routines ask for."""
+        noise = self._rows.noise.diagonal(dim1=-2, dim2=-1) if self._posterior.coupled else self._rows.noise
+        return FixedNoiseGaussianLikelihood(noise.flatten(-2).clamp_min(1e-6))
 
     @property
     def num_outputs(self) -> int:
-        return self._structure.num_metrics
+        return len(self._outputs)
 
     @property
     def batch_shape(self) -> torch.Size:
-        return self._data[1].shape[:-2]
+        return self._rows.Y.shape[:-2]
+
+    def transform_inputs(self, X: Tensor, input_transform: torch.nn.Module | None = None) -> Tensor:
+        """``... × q × d`` features after the input transform."""
+        return super().transform_inputs(X, input_transform or self._transform)
 
     def _scaled(self, X: Tensor) -> Tensor:
-        return (X.double() - self._low) / self._range
+        return (X.double() - self.bounds[0]) / (self.bounds[1] - self.bounds[0])
 
-    def _condition(self, X: Tensor, Y: Tensor, noise: Tensor) -> None:
-        self._data = X, Y, noise
-        self._posterior = Conditioned(self.prior, X, _same(X, X), Y, noise)
+    def _all_outputs(self, values: Tensor, fill: float) -> Tensor:
+        """``... × m`` values of the outputs shown, among all those that the model has."""
+        full = values.new_full((*values.shape[:-1], self._structure.num_metrics), fill, dtype=torch.float64)
+        full[..., self._outputs] = values.double()
+        return full
 
     def _noise_of(self, variance: Tensor | None, shape: torch.Size) -> Tensor:
         """The noise of ``... × q`` evaluations, in the form that the data have."""
         if variance is None:
             return self._noise.expand(*shape, *self._noise.shape)
-        variance = variance.double().expand(*shape, self.num_outputs)
+        variance = self._all_outputs(variance.expand(*shape, self.num_outputs), 0)
         return torch.diag_embed(variance) if self._posterior.coupled else variance
 
-    def posterior(
+    def _moments(self, X: Tensor) -> tuple[Tensor, Tensor]:
+        """The ``... × q × m`` mean and ``... × q × m × q × m`` covariance at ``... × q × d`` scaled points."""
+        fitted, size = self._posterior, self._structure.num_metrics
+        same = same_points(X, fitted.X)
+        explained = fitted.explain(X, same)
+        blocks = (
+            self.prior.covar_module.blocks(X, X, same_points(X, X), fitted.coupled) - explained @ explained.mT
+        )
+        if self._calibrate:
+            variance = unstack(blocks.diagonal(dim1=-2, dim2=-1), size).clamp_min(TINY**2)
+            seen = (same[..., None] & ~self._rows.Y.isnan().unsqueeze(-3)).any(-2)
+            factors = stack(self.widths[0] ** extrapolated(self.widths[1], variance, seen), fitted.coupled)
+            blocks = blocks * factors[..., None] * factors[..., None, :]
+        return fitted.mean(explained), expand(blocks, size)
+
+    def posterior(  # type: ignore[override]
         self,
         X: Tensor,
         output_indices: list[int] | None = None,
@@ -133,66 +226,83 @@ class LMCModel(Model):
         posterior_transform: PosteriorTransform | None = None,
     ) -> Any:
         """The joint posterior at ``batch × q × d`` points, with the outputs' true cross-covariance."""
-        points, fitted = self._scaled(X), self._posterior
-        same = _same(points, fitted.X)
-        explained = fitted.explain(points, same)
-        mean = fitted.mean(explained)
-        blocks = (
-            self.prior.covariance(points, points, _same(points, points), fitted.coupled)
-            - explained @ explained.mT
-        )
-        if self._widths is not None:
-            variance = unstack(blocks.diagonal(dim1=-2, dim2=-1), self.num_outputs).clamp_min(1e-300)
-            seen = (same[..., None] & ~self._data[1].isnan().unsqueeze(-3)).any(-2)
-            factors = stack(self._widths[0] ** extrapolated(self._widths[1], variance, seen), fitted.coupled)
-            blocks = blocks * factors[..., None] * factors[..., None, :]
-        covariance = expand(blocks, self.num_outputs)
+        mean, covariance = self._moments(self._scaled(self.transform_inputs(X)))
         if observation_noise is not False:
             noise = self._noise_of(None if observation_noise is True else observation_noise, mean.shape[:-1])
-            noise = noise if fitted.coupled else torch.diag_embed(noise)
+            noise = noise if self._posterior.coupled else torch.diag_embed(noise)
             covariance = covariance + torch.diag_embed(noise.movedim(-3, -1), dim1=-4, dim2=-2)
-        if output_indices is not None:
-            mean = mean[..., output_indices]
-            covariance = covariance[..., output_indices][..., output_indices, :, :]
-        matrix = covariance.flatten(-2).flatten(-3, -2)
+        shown = (
+            self._outputs if output_indices is None else [self._outputs[index] for index in output_indices]
+        )
+        mean = mean[..., shown].to(X.dtype)
+        matrix = covariance[..., shown][..., shown, :, :].flatten(-2).flatten(-3, -2)
         lazy = to_linear_operator(((matrix + matrix.mT) / 2).to(X.dtype))
-        mean = mean.to(X.dtype)
         law = (
             MultitaskMultivariateNormal(mean, lazy)
-            if mean.shape[-1] > 1
+            if len(shown) > 1
             else MultivariateNormal(mean[..., 0], lazy)
         )
         posterior = GPyTorchPosterior(law)
         return posterior if posterior_transform is None else posterior_transform(posterior=posterior, X=X)
 
+    def _twin(self) -> Self:
+        """A copy that shares the data, and has hyperparameters of its own."""
+        twin = copy.copy(self)
+        twin._modules, twin._buffers = copy.deepcopy((self._modules, self._buffers))
+        return twin
+
+    def subset_output(self, idcs: list[int]) -> Self:
+        """A model that shows only these outputs. The others' data still inform it."""
+        twin = self._twin()
+        twin._outputs, twin.train_targets = (
+            [self._outputs[index] for index in idcs],
+            self.train_targets[..., idcs],
+        )
+        twin._condition(self._rows)
+        return twin
+
     def condition_on_observations(
         self, X: Tensor, Y: Tensor, noise: Tensor | None = None, **kwargs: Any
     ) -> Self:
-        """A copy that has also seen ``Y`` at ``X``, with ``noise`` as variances. Nothing is refitted."""
-        batch = torch.broadcast_shapes(X.shape[:-2], Y.shape[:-2], self.batch_shape)
-        new = self._scaled(X), Y.double(), self._noise_of(noise, torch.Size([*batch, X.shape[-2]]))
-        trailing = 2, 2, 2 + self._posterior.coupled
-        twin = copy.copy(self)
-        twin.train_inputs = (_joined(self.train_inputs[0], X.double(), batch, 2),)
-        parts = zip(self._data, new, trailing, strict=True)
-        twin._condition(*(_joined(old, added, batch, rank) for old, added, rank in parts))
+        """A copy that has also seen ``batch × q × m`` outcomes at ``batch × q × d`` points.
+
+        ``noise`` holds their variances, and NaN in ``Y`` means not measured. Nothing is refitted.
+        """
+        batch, twin = torch.broadcast_shapes(X.shape[:-2], Y.shape[:-2], self.batch_shape), self._twin()
+        noise = self._noise_of(noise, torch.Size([*batch, X.shape[-2]]))
+        new = self._scaled(self.transform_inputs(X)), self._all_outputs(Y, torch.nan), noise
+        parts = zip(self._rows, new, (2, 2, 2 + self._posterior.coupled), strict=True)
+        twin._condition(_Rows(*(_joined(old, added, batch, rank) for old, added, rank in parts)))
+        twin.train_inputs = (_joined(self.train_inputs[0], X, batch, 2),)
+        twin.train_targets = _joined(self.train_targets, Y, batch, 2)
         return twin
 
     def fantasize(
-        self, X: Tensor, sampler: MCSampler, observation_noise: Tensor | None = None, **kwargs: Any
+        self,
+        X: Tensor,
+        sampler: MCSampler,
+        observation_noise: Tensor | None = None,
+        evaluation_mask: Tensor | None = None,
+        **kwargs: Any,
     ) -> Self:
-        """A batch of models, each conditioned on one draw of noisy outcomes at ``X``."""
-        outcomes = sampler(
-            self.posterior(X, observation_noise=True if observation_noise is None else observation_noise)
-        )
+        """A batch of models, each conditioned on one draw of noisy outcomes at ``batch × q × d`` points.
+
+        ``evaluation_mask``, ``q × m``, says which outputs are measured at each point. q may be 0.
+        """
+        draw = sampler.samplers[0] if isinstance(sampler, ListSampler) else sampler
+        if X.shape[-2]:
+            noise = True if observation_noise is None else observation_noise
+            outcomes = draw(self.posterior(X, observation_noise=noise))
+        else:
+            batch = torch.broadcast_shapes(X.shape[:-2], self.batch_shape)
+            outcomes = X.new_empty(*sampler.sample_shape, *batch, 0, self.num_outputs)
+        if evaluation_mask is not None:
+            outcomes = outcomes.masked_fill(~evaluation_mask.bool(), torch.nan)
         return self.condition_on_observations(X, outcomes, observation_noise)
 
 
-def _same(X1: Tensor, X2: Tensor) -> Tensor:
-    return (X1.unsqueeze(-2) == X2.unsqueeze(-3)).all(-1)
-
-
 def _joined(old: Tensor, new: Tensor, batch: torch.Size, rank: int) -> Tensor:
+    """``batch × (n + q) × ...``, from parts with ``rank`` trailing dimensions."""
     return torch.cat([part.expand(*batch, *part.shape[-rank:]) for part in (old, new)], dim=-rank)
 
 

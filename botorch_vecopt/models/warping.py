@@ -32,11 +32,12 @@ class Warp:
         return shifted, (shifted.square() + 1 - self.skew.square()).sqrt()
 
     def inverse(self, warped: Tensor) -> Tensor:
+        """The ``... × T`` values that map to ``warped``."""
         shifted, root = self._hyperbola(warped)
         rise = (root - self.skew * shifted) / (1 - self.skew.square()) - 1
         return warped - self.spread * self.skew * rise
 
     def secant(self, warped: Tensor, reach: Tensor) -> Tensor:
-        """The mean slope of `inverse` from ``warped`` to ``warped + reach``."""
+        """``... × T``: the mean slope of `inverse` from ``warped`` to ``warped + reach``."""
         shifted, root = self._hyperbola(torch.stack([warped, warped + reach]))
         return (1 - self.skew * shifted.sum(0) / root.sum(0)) / (1 - self.skew.square())

@@ -10,8 +10,8 @@ from torch import Tensor
 from botorch_vecopt.constants import REFIT_GROWTH
 from botorch_vecopt.domains.base import Outlook
 from botorch_vecopt.models.evidence import Evidence, fold
-from botorch_vecopt.models.fitting import Structure
 from botorch_vecopt.models.learning import Fit, data_size, learn
+from botorch_vecopt.models.prior import Structure
 from botorch_vecopt.surrogates.base import Data, Surrogate
 from botorch_vecopt.surrogates.beliefs.base import Belief, deviations
 from botorch_vecopt.surrogates.beliefs.gaussian_process import GaussianProcessBelief
@@ -51,7 +51,13 @@ class ProcessSurrogate(Surrogate):
                 return previous
         features = data.domain.features[tally.arms]
         return learn(
-            self._structure(data), features, tally, problem.noise, data.resolution, previous, problem.delta
+            self._structure(data),
+            features,
+            tally,
+            problem.noise,
+            data.resolution,
+            previous.parameters if previous else None,
+            problem.delta,
         )
 
     def evidence(self, data: Data, fit: Fit | None) -> Evidence:
@@ -60,17 +66,21 @@ class ProcessSurrogate(Surrogate):
             data.tally,
             data.problem.noise,
             data.resolution,
-            self._structure(data).noise_factor(fit.parameters),
+            fit.noise_factor,
         )
 
     def belief(self, data: Data, evidence: Evidence, fit: Fit | None) -> Belief:
         assert fit is not None
         features = data.domain.features
-        prior = fit.prior(self._structure(data), features)
+        prior = fit.prior(self._structure(data), features.device)
         return GaussianProcessBelief(evidence, features, prior, fit.widening, data.goal.directions)
 
     def finest_scales(self, data: Data, fit: Fit | None) -> Tensor | None:
-        return fit.prior(self._structure(data), data.domain.features).finest_scales if fit else None
+        return (
+            fit.prior(self._structure(data), data.domain.features.device).covar_module.latent.finest_scales
+            if fit
+            else None
+        )
 
     def outlook(
         self, data: Data, evidence: Evidence, belief: Callable[[], Belief], fit: Fit | None
@@ -80,7 +90,10 @@ class ProcessSurrogate(Surrogate):
         """
         assert fit is not None
         goal, seen = data.goal, data.domain.features[evidence.arms]
-        prior, evidence = fit.prior(self._structure(data), seen), replace(evidence, arms=np.arange(len(seen)))
+        prior, evidence = (
+            fit.prior(self._structure(data), seen.device),
+            replace(evidence, arms=np.arange(len(seen))),
+        )
 
         def scores(features: np.ndarray) -> Tensor:
             there = GaussianProcessBelief(evidence, torch.cat([seen, seen.new_tensor(features)]), prior)

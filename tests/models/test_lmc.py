@@ -1,13 +1,21 @@
+import copy
+
+import gpytorch
 import numpy as np
 import pytest
 import torch
+from ax.adapter.registry import Generators
+from ax.core.observation import ObservationFeatures
+from ax.generators.torch.botorch_modular.surrogate import ModelConfig, SurrogateSpec
 from botorch.acquisition.multi_objective.logei import qLogNoisyExpectedHypervolumeImprovement
 from botorch.models.model import Model
 from botorch.sampling import SobolQMCNormalSampler
 from torch.testing import assert_close
 
 from botorch_vecopt import LMCModel
-from botorch_vecopt.models.prior import _Mixed
+from botorch_vecopt.models.fitting import _FastNormalLoss, normal_loss
+from botorch_vecopt.models.kernels import _FastMixed, mixed_correlation
+from tests.ax.loop import PLANE, client_for, run
 from tests.helpers import arc, noisy, tensor
 
 
@@ -19,11 +27,12 @@ def data(noise=0.1):
 
 def textbook(prior, A, B):
     """The prior covariance, entry by entry."""
+    kernel, latent = prior.covar_module, prior.covar_module.latent
     blocks = torch.zeros(len(A), 2, len(B), 2, dtype=torch.float64)
     for i, a in enumerate(A):
         for j, b in enumerate(B):
-            for lengths, bend, (share, rate), matrix in zip(
-                prior.lengthscales, prior.bends, prior.roughness.T, prior.matrices, strict=True
+            for lengths, bend, share, rate, matrix in zip(
+                latent.lengthscale[:, 0], latent.bend, *latent.roughness, kernel.matrices, strict=True
             ):
                 u, v = ((x - 0.5) / (1 - bend * (x - 0.5)) for x in (a, b))
                 r = ((u - v) / lengths).norm()
@@ -31,7 +40,7 @@ def textbook(prior, A, B):
                 blocks[i, :, j] += matrix * (
                     (1 - share) * (-r * r / 2).exp() + share * (1 + s + s * s / 3) * (-s).exp()
                 )
-            blocks[i, :, j] += torch.diag(prior.offset + prior.nugget * torch.equal(a, b))
+            blocks[i, :, j] += torch.diag(kernel.spread**2 + kernel.own_variance * torch.equal(a, b))
     return blocks.reshape(2 * len(A), -1)
 
 
@@ -44,7 +53,7 @@ def test_folded_posterior_equals_the_textbook_one_on_every_row(latents):
     prior, new, seen = model.prior, torch.cat([X[:2], tensor(arc(3, seed=1)[0])]), ~Y.isnan().flatten()
     gram = (textbook(prior, X, X) + torch.diag(variance.flatten()))[seen][:, seen]
     cross = textbook(prior, new, X)[:, seen]
-    mean = prior.mean + (cross @ torch.linalg.solve(gram, (Y - prior.mean).flatten()[seen])).view(-1, 2)
+    mean = prior.centre + (cross @ torch.linalg.solve(gram, (Y - prior.centre).flatten()[seen])).view(-1, 2)
     posterior = model.posterior(new)
     assert_close(posterior.mean, mean)
     assert_close(
@@ -52,12 +61,95 @@ def test_folded_posterior_equals_the_textbook_one_on_every_row(latents):
     )
 
 
-def test_kernel_gradient():
-    parts = [
-        tensor(np.random.default_rng(0).random(shape)).requires_grad_()
-        for shape in [(2, 3, 3), (2, 1, 1), (2, 1, 1)]
-    ]
-    assert torch.autograd.gradcheck(_Mixed.apply, parts)
+@pytest.mark.parametrize("latents", [0, 2])
+def test_our_solver_gives_gpytorchs_exact_posterior(latents):
+    class Exact(gpytorch.models.ExactGP):
+        def forward(self, X):
+            return model.prior(X)
+
+    X, Y = (part[:20] for part in data())
+    bounds, new = tensor([[0, 0], [1, 1]]), torch.cat([X[:2], tensor(arc(3, seed=1)[0])])
+    model = LMCModel(X, Y, torch.full_like(Y, 0.01), num_latents=latents, bounds=bounds, calibrate=False)
+    likelihood = gpytorch.likelihoods.MultitaskGaussianLikelihood(2, has_task_noise=False).double()
+    likelihood.noise = 0.01
+    exact, ours = Exact(X, Y, likelihood).eval()(new), model.posterior(new)
+    assert_close(ours.mean, exact.mean, atol=1e-6, rtol=0)
+    assert_close(ours.covariance_matrix, exact.covariance_matrix, atol=1e-6, rtol=0)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_written_gradients_agree_with_autograd(seed):
+    generator = np.random.default_rng(seed)
+    squares, share, rate, root, residuals = (
+        tensor(generator.random(shape)).requires_grad_()
+        for shape in [(2, 3, 3), (2, 1, 1), (2, 1, 1), (2, 4, 4), (2, 4)]
+    )
+    for fast, slow, arguments, inputs in [
+        (_FastMixed.apply, mixed_correlation, (9 * squares, share, rate), (squares, share, rate)),
+        (_FastNormalLoss.apply, normal_loss, (root @ root.mT + torch.eye(4), residuals), (root, residuals)),
+    ]:
+        values = [function(*arguments).sum().exp() for function in (fast, slow)]
+        assert_close(*values)
+        assert_close(*(torch.autograd.grad(value, inputs, retain_graph=True) for value in values))
+
+
+def test_every_parameter_has_a_prior_and_bounds():
+    prior = LMCModel(*data()).prior
+    assert {f"{name}_prior" for name, _ in prior.named_parameters()} == {
+        law[0] for law in prior.named_priors()
+    }
+    assert all(
+        bounds.check(value) or bounds.check(value.float())
+        for _, value, bounds in prior.named_parameters_and_constraints()
+    )
+
+
+def test_a_state_dict_carries_the_fit():
+    X, Y = data()
+    model, other = LMCModel(X, Y), LMCModel(X, Y, previous=LMCModel(X[:8] * 2, Y[:8]), refit=False)
+    assert not torch.allclose(other.posterior(X / 2).variance, model.posterior(X / 2).variance)
+    other.load_state_dict(model.state_dict())
+    for twin in (other, copy.deepcopy(model), copy.deepcopy(model).float()):
+        assert_close(twin.posterior(X / 2).covariance_matrix, model.posterior(X / 2).covariance_matrix)
+
+
+def test_a_subset_of_the_outputs_keeps_their_law():
+    X, Y = data()
+    model = LMCModel(X, Y)
+    second = model.subset_output([1])
+    assert second.num_outputs == 1 and model.num_outputs == 2
+    assert_close(second.posterior(X / 2).variance, model.posterior(X / 2).variance[:, 1:])
+    assert second.fantasize(X[:2] / 2, SobolQMCNormalSampler(torch.Size([3]))).posterior(X).mean.shape == (
+        3,
+        32,
+        1,
+    )
+
+
+def test_fantasies_of_some_outputs_and_of_no_points():
+    X, Y = data()
+    model, point = LMCModel(X, Y, num_latents=0, calibrate=False), X[:1] + 0.3
+    sampler, before = SobolQMCNormalSampler(torch.Size([3])), model.posterior(point).variance[0]
+    after = (
+        model.fantasize(point, sampler, evaluation_mask=torch.tensor([[True, False]]))
+        .posterior(point)
+        .variance[0, 0]
+    )
+    assert after[0] < 0.9 * before[0] and after[1] == pytest.approx(before[1])
+    assert_close(model.fantasize(X[:0], sampler).posterior(point).variance, before.expand(3, 1, 2))
+
+
+def test_it_serves_axs_own_generator():
+    run(client := client_for(PLANE), rounds=3)
+    adapter = Generators.BOTORCH_MODULAR(
+        experiment=client._experiment,
+        surrogate_spec=SurrogateSpec([ModelConfig(botorch_model_class=LMCModel)]),
+    )
+    assert adapter.predict([ObservationFeatures({"a": 3, "b": 1})])[0]["loss"] == pytest.approx(
+        [0.9], abs=0.05
+    )
+    options = {"optimizer_kwargs": {"num_restarts": 1, "raw_samples": 8, "options": {"maxiter": 2}}}
+    assert len(adapter.gen(1, model_gen_options=options).arms) == 1
 
 
 def test_conditioning_equals_a_model_built_on_all_rows():

@@ -1,4 +1,4 @@
-from dataclasses import replace
+import copy
 
 import numpy as np
 import pytest
@@ -19,7 +19,9 @@ def fitted(values, noise=0.0, objectives=2, features=X, seen=30):
     study = Study(features, objectives, 0.1, noise_std=noise, seed=0)
     study.tell(np.arange(seen), noisy(values, noise)(np.arange(seen)))
     view = study._engine.run.posterior(refit=True)
-    return view, view.fit.prior(study._engine.run.surrogate._structure(study._engine.run.data), tensor(X))
+    return view, view.fit.prior(
+        study._engine.run.surrogate._structure(study._engine.run.data), torch.device("cpu")
+    )
 
 
 @pytest.mark.parametrize("seed", range(3))
@@ -36,22 +38,25 @@ def test_slope_inverse_and_secant_agree_with_the_map(seed):
 
 def test_the_skew_follows_the_long_tail():
     _, prior = fitted(np.exp(1.5 * Y) * [1, -1])
-    assert prior.skew[0] < -0.3 and prior.skew[1] > 0.3
+    assert prior.warp.skew[0] < -0.3 and prior.warp.skew[1] > 0.3
 
 
 def test_the_bend_follows_where_a_metric_varies_fastest():
     _, prior = fitted(np.sin(9 * np.stack([X[:, 0], 1 - X[:, 0]], axis=1) ** 3), seen=50)
-    assert prior.bends[0, 0] > 0.3 and prior.bends[1, 0] < -0.3
+    assert prior.covar_module.latent.bend[0, 0] > 0.3 and prior.covar_module.latent.bend[1, 0] < -0.3
 
 
 def test_the_linearised_posterior_is_near_the_true_mode():
     view, prior = fitted(np.exp(Y), noise=0.5)
-    prior, evidence = replace(prior, skew=tensor([-0.6, 0.6])), view.evidence()
+    prior, evidence = copy.deepcopy(prior), view.evidence()
+    prior.atanh_skew.copy_(tensor([-0.6, 0.6]).atanh())
     features = tensor((X - X.min(0)) / np.ptp(X, axis=0))
-    factor = torch.linalg.cholesky(prior.covariance(features[:30], features[:30], torch.eye(30), False))
+    factor = torch.linalg.cholesky(
+        prior.covar_module.blocks(features[:30], features[:30], torch.eye(30), False)
+    )
 
     def values(white):
-        return prior.warp.inverse(prior.mean + (factor @ white.view(2, 30, 1))[..., 0].T)
+        return prior.warp.inverse(prior.centre + (factor @ white.view(2, 30, 1))[..., 0].T)
 
     def objective(point):
         white = tensor(point).requires_grad_()
@@ -83,5 +88,7 @@ def test_a_skewed_table_is_certified_rightly():
 
 def test_combinations_of_few_settings_are_expected_to_be_rougher():
     grid = np.c_[X[:, 0], np.arange(60) % 4]
-    nuggets = [fitted(X[:, :1] * [1, -1], 0.1, features=each)[1].nugget for each in (X, grid)]
+    nuggets = [
+        fitted(X[:, :1] * [1, -1], 0.1, features=each)[1].covar_module.own_variance for each in (X, grid)
+    ]
     assert (nuggets[1] > 2 * nuggets[0]).all()

@@ -40,7 +40,7 @@ def lmc(latents=1, calibrate=False):
 
 def process(model):
     return GaussianProcessBelief(
-        evidence(), X, model.prior, None if model._widths is None else model._widths.numpy()
+        evidence(), X, model.prior, model.widths.numpy() if model._calibrate else None
     )
 
 

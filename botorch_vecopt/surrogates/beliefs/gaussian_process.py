@@ -36,7 +36,7 @@ class GaussianProcessBelief(EvidenceBelief):
         directions: Tensor | None = None,
     ) -> None:
         super().__init__(evidence, len(features), features)
-        self._features, self._prior, self._size = features, prior, len(prior.mean)
+        self._features, self._prior, self._size = features, prior, len(prior.centre)
         measured = features[self._arms]
         self._posterior = condition(prior, measured, warped(prior, measured, evidence))
         coupled, T = self._posterior.coupled, self._size
@@ -57,8 +57,7 @@ class GaussianProcessBelief(EvidenceBelief):
             if cost * len(arms) <= _MAX_KEPT:
                 kept.append(V)
         self._kept = torch.cat(kept, dim=1) if kept else None
-        own = torch.diag_embed(prior.nugget + prior.offset)
-        self._plain, self._inexact = prior.matrices.sum(0) + own - explained, (~exact).to(features)
+        self._plain, self._inexact = prior.covar_module.marginal - explained, (~exact).to(features)
         variance = self._plain.diagonal(dim1=1, dim2=2).clamp_(min=0)
         self.mean, self._deviation = prior.warp.inverse(self._median), variance.sqrt()
         self._directions = features.new_zeros(T) if directions is None else directions
@@ -79,7 +78,7 @@ class GaussianProcessBelief(EvidenceBelief):
     @property
     def own_variance(self) -> Tensor:
         """``K × T``: what an arm's own effect adds to its variance, until it is measured."""
-        return self._prior.nugget * self._stretch.square()
+        return self._prior.covar_module.own_variance * self._stretch.square()
 
     def typical(self) -> "GaussianProcessBelief":
         twin = copy.copy(self)
@@ -95,7 +94,7 @@ class GaussianProcessBelief(EvidenceBelief):
 
     def blocks(self, rows: Tensor, columns: Tensor) -> Tensor:
         coupled, same = self._posterior.coupled, rows[:, None] == columns
-        result = self._prior.covariance(self._features[rows], self._features[columns], same, coupled)
+        result = self._prior.covar_module.blocks(self._features[rows], self._features[columns], same, coupled)
         # Each pick of a batch asks for the same rows.
         if self._recent is None or not torch.equal(self._recent[0], rows):
             self._recent = rows, self._explain(rows)
