@@ -4,6 +4,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from botorch_vecopt.acquisition import ParetoSetAcquisition
     from botorch_vecopt.algorithms.base import Algorithm
     from botorch_vecopt.algorithms.challenger import Challenger
     from botorch_vecopt.algorithms.paveba import PaVeBa, PaVeBaDE, PaVeBaIH
@@ -24,6 +25,7 @@ __all__ = [
     "PaVeBa",
     "PaVeBaDE",
     "PaVeBaIH",
+    "ParetoSetAcquisition",
     "ParetoSetSampling",
     "Result",
     "Score",
@@ -33,6 +35,7 @@ __all__ = [
 
 # Names load on first use, as BoTorch's do: a cone alone needs neither the models nor GPyTorch.
 _MODULES = {
+    "acquisition": ["ParetoSetAcquisition"],
     "algorithms.base": ["Algorithm"],
     "algorithms.challenger": ["Challenger"],
     "algorithms.paveba": ["PaVeBa", "PaVeBaDE", "PaVeBaIH"],

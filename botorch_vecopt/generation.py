@@ -19,7 +19,7 @@ from botorch_vecopt.engine.result import Result
 from botorch_vecopt.engine.state import RunState
 from botorch_vecopt.order.cone import Cone
 from botorch_vecopt.problem.problem import Problem, whole_number
-from botorch_vecopt.problem.units import quartile_units, stand_in_units, stated_units
+from botorch_vecopt.problem.units import estimated_units
 from botorch_vecopt.surrogates.beliefs.external import ModelBelief
 from botorch_vecopt.surrogates.external import FittedSurrogate
 from botorch_vecopt.surrogates.inspection import fingerprint, training_inputs
@@ -36,7 +36,7 @@ class _Call:
     model: bytes  # its fingerprint
     engine: Engine
     proposed: np.ndarray  # proposals that the model has not yet been seen to take in
-    variance: np.ndarray  # the posterior variance when they were made
+    threshold: np.ndarray  # a posterior variance that half of an evaluation would reach
     unlisted: np.ndarray  # evaluations that it has taken in, but does not list among its rows
 
 
@@ -67,13 +67,10 @@ class ParetoSetSampling(SamplingStrategy):
         objectives: Sequence[str] | None = None,
     ) -> None:
         super().__init__()
-        if objectives is not None and len(objectives) != model.num_outputs:
-            raise ValueError(
-                f"The model has {model.num_outputs} outputs, but objectives names {len(objectives)}."
-            )
         self._algorithm = chosen_algorithm(algorithm)
-        self._problem = Problem.parse(
-            objectives or model.num_outputs,
+        self._problem = Problem.of_outputs(
+            model.num_outputs,
+            objectives,
             cone=cone,
             epsilon=epsilon,
             delta=delta,
@@ -151,14 +148,14 @@ class ParetoSetSampling(SamplingStrategy):
             # A model that hides its rows, or folds replicates, shows a result only by a smaller variance.
             proposed = np.minimum(proposed, np.bincount(waiting, minlength=size)[:size])
             folded = counts.max() <= 1 and last.engine.run.counts[:size] > 0
-            taken_in = (variance < last.variance) & (inputs is None or folded)
+            taken_in = (variance < last.threshold) & (inputs is None or folded)
             unlisted = (unlisted + (last.proposed - proposed) * taken_in) * (counts.max() <= 1)
         counts[:size] += unlisted[:, None]
 
         ledger = _ledger(counts, mean, waiting)
         if last is None:
             estimates = ledger.values if ledger.count > 3 else mean
-            state = RunState(stand_in_units(quartile_units(stated_units(problem), estimates), estimates))
+            state = RunState(estimated_units(problem, estimates))
         else:
             state = last.engine.run.state
             changed_in_place = identity != last.model and ledger.count <= last.engine.run.ledger.count
@@ -166,7 +163,9 @@ class ParetoSetSampling(SamplingStrategy):
         engine = Engine(
             problem, self._algorithm, FittedSurrogate(belief), _domain(points, size), ledger, state
         )
-        return _Call(X, pending, identity, engine, proposed, variance, unlisted)
+        noise = float(belief().noise(torch.zeros(1, dtype=torch.long, device=X.device))[0].trace())
+        threshold = variance * 2 * noise / (variance + 2 * noise)
+        return _Call(X, pending, identity, engine, proposed, threshold, unlisted)
 
 
 def _located(X: Tensor, groups: list[Tensor]) -> tuple[Tensor, list[np.ndarray]]:

@@ -71,10 +71,12 @@ class Settings:
         # A single metric keeps its own units, whatever its weight.
         sums = {_name(terms): terms if len(terms) > 1 else [(terms[0][0], 1.0)] for terms in objectives}
         names = ["-" * (len(terms) == 1 and terms[0][1] < 0) + _name(terms) for terms in objectives]
-        # Storage may reorder the constraints, and their order sets that of the metrics.
-        constraints = sorted(
-            map(translated, outcome_constraints(config)), key=lambda limit: list(limit.weights)
+        # Storage may reorder the constraints and their terms, and that order sets the order of the metrics.
+        limits = sorted(
+            (sorted(limit.weights.items()), limit.bound)
+            for limit in map(translated, outcome_constraints(config))
         )
+        constraints = [Constraint(dict(terms), bound) for terms, bound in limits]
         problem = Problem.parse(
             names,
             epsilon=self.epsilon,

@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from botorch_vecopt.constants import CONTROL_AFTER
 from botorch_vecopt.engine.run import Run
 from botorch_vecopt.engine.state import Plan, RunState
 from botorch_vecopt.engine.step import Step
@@ -112,9 +113,10 @@ def _within_limit(run: Run, requests: list[Request]) -> list[Request]:
 
 
 def _without_suspects(run: Run, requests: list[Request]) -> list[Request]:
-    """More failures of a suspect would say nothing. If no other result is to come, ask for a control."""
-    suspects = run.ledger.suspects
+    """More failures of a suspect would say nothing. Only a success can end a spell, so ask for a control."""
+    ledger, suspects = run.ledger, run.ledger.suspects
     others = [request for request in requests if request[0] not in suspects]
-    if others or not requests or run.ledger.pending:
-        return others
-    return [(int(run.controls()[0]), requests[0][1])]
+    stuck = not (others or ledger.pending)
+    if requests and (stuck or ledger.spell.total() >= CONTROL_AFTER):
+        return [(int(run.controls()[0]), requests[0][1]), *others[: len(requests) - 1]]
+    return others

@@ -62,6 +62,8 @@ def _read(text: Any, declared: set[str], known: Collection[str] = ()) -> tuple[T
         name, position = match["name"], match.end()
         if name not in declared and re.search(rf"^\W*{_NUMBER}$|^\W*$|[<>]=|\s[-+*<>=]$|^[-+*<>=]", name):
             raise unreadable
+        if name not in declared and name.count("(") != name.count(")") and name != left:
+            raise unreadable  # A bracketed sum is not expanded.
         joined = None if name in declared else _joined(match[0], set(known) - {name})
         terms += joined or [_term(match)]
     return terms, 1.0 if bound[2] == ">=" else -1.0, float(bound[3])

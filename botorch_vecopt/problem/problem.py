@@ -99,6 +99,13 @@ class Problem:
             else whole_number(seed, "seed", 0),
         )
 
+    @classmethod
+    def of_outputs(cls, count: int, objectives: Sequence[str] | None, **settings: Any) -> "Problem":
+        """The problem for a model with ``count`` outputs, which ``objectives`` may name."""
+        if objectives is not None and len(objectives) != count:
+            raise ValueError(f"The model has {count} outputs, but objectives names {len(objectives)}.")
+        return cls.parse(objectives or count, **settings)
+
     @property
     def objectives(self) -> list[Name]:
         return self.metrics[: len(self.signs)]

@@ -30,3 +30,8 @@ def stand_in_units(units: np.ndarray, values: np.ndarray) -> np.ndarray:
         return units
     spread = column_moments(values)[1]
     return np.where(np.isnan(units), np.where(spread > 0, DEFAULT_EPSILON * spread, 1), units)
+
+
+def estimated_units(problem: Problem, estimates: np.ndarray) -> np.ndarray:
+    """The units, with any open ones taken from a model's ``n × T`` estimates."""
+    return stand_in_units(quartile_units(stated_units(problem), estimates), estimates)

@@ -24,6 +24,12 @@ def read_outcomes(
 
     With ``partial``, named columns of ``Y`` may be left out.
     """
+    if isinstance(Y, list | tuple) and not partial and isinstance(metrics[0], str):
+        for number, row in enumerate(Y):
+            if isinstance(row, Mapping) and (lacking := [name for name in metrics if name not in row]):
+                others = [name for name in row if name not in metrics and not all(name in each for each in Y)]
+                if others:  # A key that only some rows have, in place of a metric, is a slip.
+                    raise ValueError(f"Row {number} of Y lacks {lacking}, and has {others} instead.")
     Y = _by_metric(Y, count, metrics)
     if isinstance(Y, Mapping) and (pairs := {name: Y[name] for name in metrics if _is_pair(Y.get(name))}):
         if count == 2:
@@ -115,6 +121,11 @@ def _read_rows(given: Any, count: int, metrics: list[Name], what: str, partial: 
 
 def _frame(given: Mapping[Any, Any], labels: list[Any], read: list[Any], what: str) -> pd.DataFrame:
     """A dict's columns. Those not to be ``read`` keep only their names, so they may hold anything."""
+    indexes = [
+        given[label].index for label in labels if label in read and isinstance(given[label], pd.Series)
+    ]
+    if any(set(index) == set(indexes[0]) and not index.equals(indexes[0]) for index in indexes):
+        raise ValueError(f"The Series in {what} have the same index in different orders. Align them first.")
     columns = {
         label: np.atleast_1d(as_numbers(given[label], f"{label!r} in {what}"))
         for label in labels

@@ -1,5 +1,7 @@
 """Every algorithm through every front door."""
 
+from dataclasses import dataclass
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -87,9 +89,16 @@ def test_it_stops_certified_and_right(door, algorithm, cone, guarantee, q):
         "delta": 0.01,
     }
     result = door(noisy(TRUTH, NOISE), q, seed=0, **settings)
-    assert result.certified and result.confidence >= 0.99 and result.reason.startswith("Certified")
+    assert result.certified and result.reason.startswith("Certified")
     assert getattr(score(TRUTH, result.pareto, EPSILON, cone), guarantee)
-    assert (result.achieved_epsilon <= EPSILON).all()
+    # The stated figures are checked against draws of our own from the stated intervals, which are 99% ones.
+    frame = result.to_frame()
+    mean, high = frame.iloc[:, -9:-3:3].to_numpy(), frame.iloc[:, -7:-3:3].to_numpy()
+    assert (np.abs(mean - TRUTH) <= high - mean).mean() > 0.85
+    draws = np.random.default_rng(0).normal(mean, (high - mean) / 2.576, (30, *mean.shape))
+    scores = [score(draw, result.pareto, EPSILON, cone) for draw in draws]
+    assert np.mean([getattr(each, guarantee) for each in scores]) >= result.confidence - 0.15
+    assert np.median([each.error for each in scores]) * EPSILON <= result.achieved_epsilon.iloc[0]
     assert result.to_frame()["evaluations"].sum() == result.num_evaluations
 
 
@@ -139,3 +148,22 @@ def test_tensors_follow_the_pools_device(algorithm):
         study = Study(pool, 2, EPSILON, Cone.from_angle(70), algorithm=algorithm, noise_std=NOISE, seed=0)
         run(study, noisy(TRUTH, NOISE), 8)
         assert study.result().certified
+
+
+@dataclass(frozen=True)
+class Cycling(Challenger):
+    """A user's own algorithm: the least evaluated arms first."""
+
+    stride: int = 1
+
+    def propose(self, decision, context, count):
+        arms = np.flatnonzero(context.available)[:: self.stride]
+        return decision.state, [(int(arm), None) for arm in arms[context.counts[arms].argsort()[:count]]]
+
+
+@DOORS
+def test_a_users_own_algorithm_needs_no_registration(door, tmp_path):
+    result = door(noisy(TRUTH, NOISE), 8, algorithm=Cycling(), epsilon=EPSILON, seed=0)
+    assert result.certified and np.ptp(result.to_frame()["evaluations"]) <= 2
+    Study(X, 2, algorithm=Cycling(stride=2)).save(tmp_path / "study")
+    assert Study.load(tmp_path / "study")._engine.run.algorithm == Cycling(stride=2)

@@ -149,7 +149,8 @@ def test_a_reloaded_noisy_run_gives_the_same_answer_and_proposals(stored, seed):
 
 @pytest.mark.parametrize("rounds", [0, 2])
 @pytest.mark.parametrize(
-    ("constraint", "count"), [("size + 2*other <= 4.7", 3), ("2*size <= 4.7", 3), ("other - size >= -0.5", 2)]
+    ("constraint", "count"),
+    [("size + 2*other <= 4.7", 3), ("2*size <= 4.7", 3), ("2*other - size >= 0.5", 2)],
 )
 def test_a_weighted_constraint_survives_reloads_and_a_new_strategy(stored, constraint, count, rounds):
     def evaluate(point):
@@ -158,7 +159,8 @@ def test_a_weighted_constraint_survives_reloads_and_a_new_strategy(stored, const
     config, reloaded = stored
     client = client_for(storage=config, constraints=[constraint], epsilon=0.01)
     run(client, evaluate, rounds=rounds)
-    client = reloaded(reloaded(client))
+    before, client = get_result(client), reloaded(reloaded(client))
+    assert get_result(client).epsilon.index.equals(before.epsilon.index)
     client.set_generation_strategy(ParetoSetStrategy(epsilon=0.01, noise_std=0))
     run(client := reloaded(client), evaluate)
     assert returned(get_result(client)) == [(a, 0) for a in range(count)]

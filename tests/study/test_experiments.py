@@ -110,6 +110,8 @@ def test_a_finished_study_goes_on_with_new_arms_or_another_question():
     )
     run(study, evaluate)
     assert study.add_arms(X[30:]).tolist() == list(range(30, 50))
+    run(study, evaluate)
+    assert right(study, epsilon=0.3) and study.observations.index.max() >= 30
     study.revise(epsilon=0.05, delta=0.01)
     assert not study.done
     run(study, evaluate)

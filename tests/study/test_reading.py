@@ -62,6 +62,8 @@ def test_standard_errors_are_read_by_their_names(sem):
         ([0], pd.Series({"x": 1, "y": 2}), "'a', 'b'"),
         ([0], Other(1, 2), "'a', 'b'"),
         ([0, 1], {"a": (1, 0.1), "b": (2, 0.2)}, r"\(mean, sem\)"),
+        ([0, 1], {"a": pd.Series([1, 5]), "b": pd.Series([2, 9], [1, 0])}, "different orders"),
+        ([0, 1], [{"a": 1, "b": 2}, {"a": 3, "B": 4}], "Row 1 of Y lacks"),
         ([True, False], np.eye(2), "mask"),
     ],
 )
@@ -92,7 +94,9 @@ def test_a_name_may_hold_anything(texts, weights):
     assert parse_constraints(texts, ["a", "b", "in - out"])[0].weights == weights
 
 
-@pytest.mark.parametrize("text", ["1 <= a <= 3", "a + 1 <= 3", "a <= b", "a + <= 3", "<= 3", "a == 3"])
+@pytest.mark.parametrize(
+    "text", ["1 <= a <= 3", "a + 1 <= 3", "a <= b", "a + <= 3", "<= 3", "a == 3", "2*(a + b) <= 1"]
+)
 def test_what_is_no_bound_is_refused(text):
     with pytest.raises(ValueError, match="Cannot read"):
         parse_constraints([text], ["a", "b"])

@@ -198,3 +198,12 @@ def test_a_lasting_outage_is_raised_and_sets_nothing_aside():
     with pytest.raises(ConnectionError):
         interrupted.optimize(evaluate, progress=False)
     assert interrupted.num_evaluations == 12 and not len(interrupted.result().failed)
+
+
+@pytest.mark.parametrize("broken", [range(86, 100), range(50)])
+def test_many_broken_arms_are_no_outage(broken):
+    def evaluate(arm):
+        return [arm, -arm] if arm not in broken else 1 / 0
+
+    result = Study(100, 2, 0.1, noise_std=0, seed=0).optimize(evaluate, progress=False)
+    assert result.certified and result.failed.tolist() == list(broken)

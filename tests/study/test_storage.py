@@ -97,3 +97,17 @@ def test_a_damaged_newer_or_pickled_file_is_refused(make, message, tmp_path):
     (tmp_path / "study").write_bytes(make())
     with pytest.raises(ValueError, match=message):
         Study.load(tmp_path / "study")
+
+
+def test_reading_a_finished_study_changes_no_byte(tmp_path):
+    study, twin = Study(POOL, 2, 0.1, seed=0), Study(POOL, 2, 0.1, seed=0)
+    evaluate = noisy(Y, 0.05)
+    while not study.done:
+        study.result()
+        arms = study.ask(4)
+        assert twin.ask(4).tolist() == arms.tolist()
+        study.tell(arms, values := evaluate(arms))
+        twin.tell(arms, values)
+    study.result(), study.history(2)
+    study.save(tmp_path / "read"), twin.save(tmp_path / "unread")
+    assert (tmp_path / "read").read_bytes() == (tmp_path / "unread").read_bytes()

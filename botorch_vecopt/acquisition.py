@@ -1,0 +1,148 @@
+"""Challenger's criterion as a BoTorch acquisition function."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import torch
+from botorch.acquisition.acquisition import AcquisitionFunction
+from botorch.acquisition.analytic import _log_ei_helper
+from botorch.models.model import Model
+from botorch.utils.transforms import t_batch_mode_transform
+from torch import Tensor
+
+from botorch_vecopt.algorithms.challenger import removed_variance
+from botorch_vecopt.inference.answer import best_answer
+from botorch_vecopt.inference.context import Context
+from botorch_vecopt.order.cone import Cone
+from botorch_vecopt.problem.draws import feasible_front
+from botorch_vecopt.problem.problem import Problem
+from botorch_vecopt.problem.units import estimated_units
+from botorch_vecopt.surrogates.beliefs.external import ModelBelief, moments
+
+_MAX_CONTRASTS = 24
+_LEAST_VARIANCE = 1e-12  # in units of ε²
+
+
+class ParetoSetAcquisition(AcquisitionFunction):
+    r"""The log of the doubt about the Pareto set that evaluating the candidates would remove.
+
+    The answer so far is a set of baseline points. Each way for it to be wrong names a contrast c between two
+    points, and has a weight w(c). A batch X is worth
+
+        Σ_c w(c) · (the share of the variance of c that observing X removes).
+
+    Among the baseline, the contrasts and their weights are `Challenger`'s. Each candidate is a rival too: its
+    contrast is against the point of the answer that comes nearest to covering it, and its weight is the
+    amount by which it is expected to escape that point, in units of ε. So maximising this finds the front.
+
+    Args:
+        model: A fitted model with a Gaussian posterior, and an output for each objective.
+        X_baseline: The ``n × d`` points evaluated so far.
+        cone: The preferences. The default is the usual Pareto order.
+        epsilon: The differences that do not matter. The default is a tenth of the interquartile range of the
+            model's means at the baseline.
+        X_pending: ``p × d`` points that are still being evaluated.
+        objectives: The outputs' names, with "-" before those to minimise.
+        seed: Fixes the posterior draws. By default it comes from torch's generator.
+
+    Example::
+
+        acquisition = ParetoSetAcquisition(model, train_X, cone=cone, epsilon=0.1)
+        candidates, _ = optimize_acqf(acquisition, bounds, q=2, num_restarts=4, raw_samples=256)
+    """
+
+    _log = True
+    answer: Tensor
+    """The ``A × d`` baseline points that are the answer so far."""
+
+    def __init__(
+        self,
+        model: Model,
+        X_baseline: Tensor,
+        cone: Cone | None = None,
+        epsilon: Any = None,
+        X_pending: Tensor | None = None,
+        *,
+        objectives: Sequence[str] | None = None,
+        seed: int | None = None,
+    ) -> None:
+        super().__init__(model)
+        if X_baseline.ndim != 2 or not len(X_baseline) or not X_baseline.isfinite().all():
+            raise ValueError(
+                f"X_baseline must be a finite n × d tensor; got shape {tuple(X_baseline.shape)}."
+            )
+        seed = int(torch.randint(2**31, ())) if seed is None else seed
+        problem = Problem.of_outputs(model.num_outputs, objectives, cone=cone, epsilon=epsilon, seed=seed)
+        baseline = X_baseline.detach().unique(dim=0)
+        belief, arms = ModelBelief(model, baseline), np.arange(len(baseline))
+        guarantee = problem.promise(estimated_units(problem, belief.mean.cpu().numpy()), belief.mean)
+        context = Context(guarantee, lambda: belief, arms, arms >= 0, np.ones_like(arms), (), len(arms), seed)
+        answer, goal = best_answer(context)[0], guarantee.goal
+
+        contrasts = answer.contrasts()
+        weight, kept = contrasts.weight.topk(min(_MAX_CONTRASTS, len(contrasts.weight)))
+        named, coefficients = contrasts.coefficients()
+        used = coefficients[..., kept].flatten(1).any(1)
+        front = feasible_front(context.scores[0], goal.num_facets).index_fill(
+            0, context.tensor(answer.arms), True
+        )
+        failure = answer.failure + 0.5 / len(
+            answer.draws
+        )  # Half a draw stands for what was too rare to show.
+        self._goal, self._num_keepers = goal, int(front.sum())
+        self.register_buffer("answer", baseline[answer.arms])
+        self._anchors = torch.cat([baseline[front], baseline[named[used]]])
+        self._coefficients, self._log_weight = coefficients[used][..., kept], (failure * weight).log()
+        self._noise = belief.noise(named.new_zeros(1))[0]
+        self.set_X_pending(X_pending)
+
+    @t_batch_mode_transform()  # type: ignore[arg-type]
+    def forward(self, X: Tensor) -> Tensor:
+        """The ``batch`` values of ``batch × q × d`` candidates."""
+        pending = X.new_empty(0, X.shape[-1]) if self.X_pending is None else self.X_pending.to(X)
+        p, observed, size = len(pending), len(pending) + X.shape[-2], len(self._noise)
+        before, after = (part.to(X).expand(*X.shape[:-2], -1, -1) for part in (pending, self._anchors))
+        mean, covariance = moments(self.model, torch.cat([before, X, after], dim=-2), noise=False)
+
+        log_escape, rivals = self._rivals(mean, covariance, p, observed)
+        settled = torch.nn.functional.pad(self._coefficients, (0, 0, 0, 0, observed + self._num_keepers, 0))
+        coefficients = torch.cat([rivals, settled.expand(*rivals.shape[:-3], -1, -1, -1)], dim=-1).flatten(
+            -3, -2
+        )
+        log_weight = torch.cat([log_escape, self._log_weight.expand(*log_escape.shape[:-1], -1)], dim=-1)
+
+        joint = covariance.flatten(-2).flatten(-3, -2)
+        cross = joint @ coefficients
+        variance = (coefficients * cross).sum(-2).clamp_min(_LEAST_VARIANCE)
+        rows = observed * size
+        predictive = joint[..., :rows, :rows] + torch.block_diag(*[self._noise] * observed)
+        removed = removed_variance(predictive, cross[..., :rows, :]).unflatten(-2, (observed, size)).sum(-2)
+        # A rival's own contrast counts only what it adds to the points before it, so a twin adds little.
+        own, others = removed[..., p:, :].tensor_split([observed - p], dim=-1)
+        share = torch.cat([own.diagonal(dim1=-2, dim2=-1), others.sum(-2)], dim=-1) / variance
+        return (log_weight + share.clamp_min(1e-300).log()).logsumexp(-1).to(X.dtype)
+
+    def _rivals(self, mean: Tensor, covariance: Tensor, first: int, last: int) -> tuple[Tensor, Tensor]:
+        """The q candidates as rivals: their ``batch × q`` log weights and ``batch × n × T × q`` contrasts.
+
+        The moments are those of n points. The candidates run from ``first`` to ``last``, and the answer
+        follows.
+        """
+        goal, own, keepers = self._goal, slice(first, last), slice(last, last + self._num_keepers)
+        scores = mean @ goal.rows.T
+        shared = torch.einsum("...isjt,rs,rt->...ijr", covariance, goal.rows, goal.rows)
+        variance = shared.diagonal(dim1=-3, dim2=-2).mT
+        # batch × q × A × N: by how much each candidate escapes each point of the answer, on each facet
+        excess = scores[..., own, None, :] - scores[..., None, keepers, :] - goal.lead
+        spread = (
+            variance[..., own, None, :] + variance[..., None, keepers, :] - 2 * shared[..., own, keepers, :]
+        )
+        deviation = spread.clamp_min(_LEAST_VARIANCE).sqrt()
+        by_keeper, facet = (_log_ei_helper(excess / deviation) + deviation.log()).max(-1)
+        log_escape, nearest = by_keeper.min(-1)
+
+        identity = torch.eye(mean.shape[-2], dtype=mean.dtype, device=mean.device)
+        signs = identity[own] - identity[keepers][nearest]
+        rows = goal.rows[facet.gather(-1, nearest[..., None])[..., 0]]
+        return log_escape, torch.einsum("...qn,...qt->...ntq", signs, rows)
