@@ -26,6 +26,57 @@ FIRST_REPEATS, ARMS_PER_REPEAT = 2, 8
 # The default ε, as a share of the interquartile range.
 DEFAULT_EPSILON = 0.1
 
+# Repeats behind a certificate when a noise that matters is stated, and the share of ε from which it matters.
+# They show a noise that is twice as large in three runs of four.
+CHECKING_REPEATS, NOISE_THAT_MATTERS = 8, 0.2
+# A lone value that the others predict this many deviations badly is repeated: it may be a jump.
+SURPRISE = 3.5
+
+# --- The observations
+
+# Standard deviations at which a normal law is matched to a law with heavier tails: about one chance in 100.
+TAIL = 2.3
+# How alike the arms' noises are, as degrees of freedom from "they differ widely" to "all equal", and the
+# prior.
+ALIKENESS = (3.0, 0.1), (5.0, 0.1), (10.0, 0.15), (30.0, 0.15), (1000.0, 0.5)
+# The noise that is assumed before any repeat has differed, as a share of the arms' spread.
+FIRST_NOISE = 0.3
+# Exact repeats that make a metric deterministic; and one of few levels, which repeats by chance far more
+# often.
+EXACT_REPEATS = 6, 40
+# The most levels of a metric that counts as rounded. A finer grid adds nothing to the noise that repeats
+# show.
+FEW_LEVELS = 24
+# The degrees of freedom that a standard error counts for: it may come from as few as three replicates.
+ERROR_FREEDOM = 2
+# A row is weighted down only if its stated variance is this many times the usual one, as chance alone makes
+# it once in 500 rows.
+ROUGH_ROW = 9.0
+# Repeats overrule a stated variance if they show this many times as much, and that has a chance below the
+# first level. Below the second, the result says so.
+UNDERSTATED, CONTRADICTION_LEVELS = 1.2, (0.03, 1e-3)
+# A step between repeats is a jump from this many median steps on, which normal noise takes once in 100,000.
+JUMP = 6.5
+# The steps from which an arm's own scatter is known well enough to judge its jumps by.
+OWN_SCATTER_STEPS = 6
+# The values that an arm is taken to have at a bound or a jump, beside those seen. It is z² / 2 in Agresti and
+# Coull's interval: after n values without one, its chance is below about 3.5 / n.
+UNSEEN_COUNT = 2.0
+# One arm may jump this many times as often as the pool does.
+UNEVEN_JUMPS = 4.0
+# A value is wild beyond a gap of so many times the others' extent, and so many ε: ruling out jumps of that
+# size would take thousands of evaluations of each arm. So is one this many times the densest extent away.
+CLIFF_EXTENTS, CLIFF_TOLERANCES, WILD_DISTANCE = 8.0, 500.0, 1e4
+# Wild values that come and go at several arms count at all others as jumps of so many ε.
+WILD_JUMP = 100.0
+# Up to this share of wild arms is left out of a model. More are a region, which it must see.
+FEW_APART = 0.1
+# A wild mean on the good side is drawn in to this many extents of the others, which keeps the arithmetic
+# sound.
+GOOD_SIDE_REACH = 30.0
+# A correlation of the noise is used if it is this many standard errors, and this far, from 0.
+CLEAR_CORRELATION = 3.0, 0.15
+
 # --- Failures
 
 # An arm is set aside after this many failures in a row, or this many results in a row that lack one metric.
@@ -35,6 +86,16 @@ FAILURES, OMISSIONS = 3, 12
 CONTROL_AFTER = 8
 # Failures in a row that end a run: so many for each arm, within these bounds.
 OUTAGE_BOUNDS = 100, 1000
+# The chance allowed of taking an arm next to a failed one for broken, when its failures were mishaps.
+MISTAKEN_FAILURE = 1e-3
+# While working arms fail less often than this, a single failure inside a failing region is believed.
+RARE_MISHAPS = 0.1
+# The nearest evaluated arms that must all have failed before an arm of a fixed pool is given up untried.
+FAILING_NEIGHBOURS = 3
+# A point counts as nearer to failure from a little before halfway, so that most tries at the edge succeed.
+FAILURE_MARGIN = 1.25
+# The prior width of the log odds of failure across the unit cube. It is large, since edges are mostly sharp.
+FAILURE_SLOPE = 10.0
 # Standard deviations past which an event counts as ruled out (3 in 100,000).
 SURE = 4.0
 
@@ -51,9 +112,17 @@ ROUGH_SHARE_PRIOR, ROUGH_RATE_PRIOR = (-2.0, 3.0, (-9.0, 6.0)), (0.5, 1.5, (-2.0
 AMPLITUDE_PRIOR = 1.5, 2.0, (-4.0, 9.0)
 # The entries that mix the metrics. A width of 1 leaves their correlation about uniform.
 MIXING_PRIOR = 0.0, 1.0, (-8.0, 8.0)
-# The log variance of an arm's own effect. Nothing continuous links combinations of a few settings, so theirs
-# are expected to be larger.
-OWN_EFFECT_PRIOR, DISCRETE_OWN_EFFECT_PRIOR = (-8.0, 3.0, (-13.0, 3.0)), (-5.3, 1.2, (-13.0, 3.0))
+# The log variance of an arm's own effect. This only guides the mode, which guesses and certifies nothing.
+OWN_EFFECT_PRIOR = -7.0, 3.0, (-13.0, 3.0)
+# For a certificate its standard deviation is log-uniform, from this share of ε to this many spreads.
+OWN_EFFECT_RANGE = 0.1, 3.0
+# The grid about the mode: shifts of the log lengthscales and the log amplitude, and of the log noise in units
+# of its standard error.
+LENGTHSCALE_SHIFTS, AMPLITUDE_SHIFTS, NOISE_SHIFTS = (-0.5, 0.0, 0.5), (-0.8, 0.0, 0.8), (-2, -1, 0, 1, 2)
+# The weights of the components. The last are narrow, since a certificate's risk lies in that tail.
+STRATA = 0.55, 0.3, 0.12, 0.03
+# Evaluations are planned under the component at this quantile, so that they settle the doubts of the tail.
+PLANNING_QUANTILE = 0.9
 # The log factor on learned noise. It is wide, since the replicates have their own say.
 NOISE_FACTOR_PRIOR = 0.0, 3.0, (-12.0, 4.0)
 # From this many replicates on, the model may raise their estimate of the noise, but lower its log only so
@@ -88,8 +157,11 @@ CAREFUL_SLACK = 0.005
 MONTE_CARLO_LEVEL = 0.95
 # The failing draws that a test must expect to see. A smaller risk is tested on inflated draws.
 COUNTABLE = 40
-# The share of δ that a single fault may take.
-ONE_FAULT = 0.1
+# With noise, the risk is at most δ over this: a table with an arm just beyond ε errs more than the average
+# one.
+NOISY_DIVISOR = 2.0
+# Under a flat prior nothing accounts for near-ties, so the noise counts as at least this many times ε.
+FLAT_COARSENESS = 4.0
 # Looks at a near-tie are independent about once for each factor of e in the data. Each of the first few
 # costs this many times the risk; later ones cost more, by this power, so that their sum is finite.
 LOOK_PRICE, EARLY_LOOKS, LATE_LOOK_POWER = 10.0, 5.5, 2.5

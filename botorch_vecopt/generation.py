@@ -2,10 +2,10 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import cache
 from typing import Any
 
 import numpy as np
+import pandas as pd
 import torch
 from botorch.generation.sampling import SamplingStrategy
 from botorch.models.model import Model
@@ -20,9 +20,9 @@ from botorch_vecopt.engine.state import RunState
 from botorch_vecopt.order.cone import Cone
 from botorch_vecopt.problem.problem import Problem, whole_number
 from botorch_vecopt.problem.units import estimated_units
-from botorch_vecopt.surrogates.beliefs.external import ModelBelief
+from botorch_vecopt.surrogates.beliefs.external import model_belief
 from botorch_vecopt.surrogates.external import FittedSurrogate
-from botorch_vecopt.surrogates.inspection import fingerprint, training_inputs
+from botorch_vecopt.surrogates.inspection import fingerprint, training_data
 
 _UNLIMITED = 2**62  # The user's loop has its own budget.
 
@@ -132,14 +132,16 @@ class ParetoSetSampling(SamplingStrategy):
             raise ValueError(
                 f"The model has {model.num_outputs} outputs; the run has {len(problem.metrics)}."
             )
-        inputs = training_inputs(model, X.shape[1])
-        points, (waiting, *trained) = _located(X, [pending, *(inputs or [X[:0]] * model.num_outputs)])
-        counts = np.stack([np.bincount(arms, minlength=len(points)) for arms in trained], axis=1)
-        belief = cache(lambda: ModelBelief(model, points))
+        shown = training_data(model, X.shape[1])
+        outputs = shown or [(X[:0], X[:0, 0])] * model.num_outputs
+        points, (waiting, *trained) = _located(X, [pending, *(inputs for inputs, _ in outputs)])
+        most_rows = max(np.bincount(arms, minlength=1).max() for arms in trained)
+        belief = model_belief(model, points)
         mean, variance = (
-            belief().mean.cpu().numpy(),
-            belief().covariance[:size].diagonal(0, 1, 2).sum(1).cpu().numpy(),
+            belief.mean.cpu().numpy(),
+            belief.covariance[:size].diagonal(0, 1, 2).sum(1).cpu().numpy(),
         )
+        noise = belief.noise(torch.zeros(1, dtype=torch.long, device=X.device))[0].diagonal().cpu().numpy()
 
         identity, (proposed, unlisted) = fingerprint(model), np.zeros((2, size), dtype=int)
         if last is not None:
@@ -147,24 +149,26 @@ class ParetoSetSampling(SamplingStrategy):
         if last is not None and identity != last.model:
             # A model that hides its rows, or folds replicates, shows a result only by a smaller variance.
             proposed = np.minimum(proposed, np.bincount(waiting, minlength=size)[:size])
-            folded = counts.max() <= 1 and last.engine.run.counts[:size] > 0
-            taken_in = (variance < last.threshold) & (inputs is None or folded)
-            unlisted = (unlisted + (last.proposed - proposed) * taken_in) * (counts.max() <= 1)
-        counts[:size] += unlisted[:, None]
+            folded = most_rows <= 1 and last.engine.run.counts[:size] > 0
+            taken_in = (variance < last.threshold) & (shown is None or folded)
+            unlisted = (unlisted + (last.proposed - proposed) * taken_in) * (most_rows <= 1)
 
-        ledger = _ledger(counts, mean, waiting)
+        rows = [
+            (arms, values.detach().double().cpu().numpy())
+            for arms, (_, values) in zip(trained, outputs, strict=True)
+        ]
+        ledger = _ledger(rows, np.repeat(np.arange(size), unlisted), mean, np.sqrt(noise), waiting)
         if last is None:
-            estimates = ledger.values if ledger.count > 3 else mean
+            estimates = mean[ledger.arms] if ledger.count > 3 else mean
             state = RunState(estimated_units(problem, estimates))
         else:
             state = last.engine.run.state
             changed_in_place = identity != last.model and ledger.count <= last.engine.run.ledger.count
             state = state.reopened() if changed_in_place else state
         engine = Engine(
-            problem, self._algorithm, FittedSurrogate(belief), _domain(points, size), ledger, state
+            problem, self._algorithm, FittedSurrogate(lambda: belief), _domain(points, size), ledger, state
         )
-        noise = float(belief().noise(torch.zeros(1, dtype=torch.long, device=X.device))[0].trace())
-        threshold = variance * 2 * noise / (variance + 2 * noise)
+        threshold = variance * 2 * noise.sum() / (variance + 2 * noise.sum())
         return _Call(X, pending, identity, engine, proposed, threshold, unlisted)
 
 
@@ -180,13 +184,25 @@ def _located(X: Tensor, groups: list[Tensor]) -> tuple[Tensor, list[np.ndarray]]
     return points[kept], np.split(arms, np.cumsum([len(group) for group in groups])[:-1])
 
 
-def _ledger(counts: np.ndarray, mean: np.ndarray, pending: np.ndarray) -> Ledger:
-    """A row for each evaluation that the ``K × T`` counts show, with the model's mean as its values."""
-    rows = counts.max(1)
-    arms = np.repeat(np.arange(len(counts)), rows)
-    replicate = np.arange(len(arms)) - np.repeat(rows.cumsum() - rows, rows)
-    values = np.where(replicate[:, None] < counts[arms], mean[arms], np.nan)
-    return Ledger.of(arms, values, np.zeros_like(values), False, pending)
+def _ledger(
+    outputs: list[tuple[np.ndarray, np.ndarray]],
+    unlisted: np.ndarray,
+    mean: np.ndarray,
+    noise: np.ndarray,
+    pending: np.ndarray,
+) -> Ledger:
+    """A row for each replicate among the outputs' arms and values, with the model's ``T`` noise deviations.
+
+    The ``unlisted`` arms get a further row, of the values that they have, or else of the ``K × T`` ``mean``.
+    """
+    columns = [
+        pd.Series(values, [arms, pd.Series(arms).groupby(arms).cumcount()]) for arms, values in outputs
+    ]
+    table = pd.concat(columns, axis=1).sort_index()
+    arms, known = table.index.get_level_values(0).to_numpy(int), mean.copy()
+    known[arms] = table.to_numpy()
+    values = np.vstack([table.to_numpy(), known[unlisted]])
+    return Ledger.of(np.concatenate([arms, unlisted]), values, 0 * values + noise, False, pending)
 
 
 def _domain(points: Tensor, size: int) -> Domain:

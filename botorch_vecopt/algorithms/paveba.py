@@ -68,8 +68,9 @@ class _Elimination(Algorithm[Rounds]):
     def decide(self, state: Rounds, context: Context) -> Decision[Rounds]:
         goal, ranked = context.goal, context.tensor(context.ranked)
         state, sets = replace(state, round=state.round + context.fresh), _sets(state, context)
-        mean = context.belief.mean[ranked] * goal.scale
-        covariance = context.belief.covariance[ranked] * goal.scale * goal.scale[:, None]
+        belief = context.belief.gaussian() if self.certify else context.belief.typical()
+        mean = belief.mean[ranked] * goal.scale
+        covariance = belief.covariance[ranked] * goal.scale * goal.scale[:, None]
         slack, answer, stop = self._slack(context), None, None
         for _ in range(_MAX_REOPENINGS):
             if sets.undecided.any():
@@ -83,19 +84,13 @@ class _Elimination(Algorithm[Rounds]):
                     ranked[sets.accepted].cpu().numpy(), "theorem" if self._proven(context) else "heuristic"
                 )
             elif answer is None and (decided or state.reopened):
-                test = stop_if_confident(state, _with_margin(context))
+                test = stop_if_confident(state, context)
                 answer, stop, state = test.answer, test.stop, test.state
             if stop or not decided:
                 break
             state, sets = replace(state, reopened=state.reopened + 1), Sets.opened(len(ranked), ranked.device)
         masks = torch.stack([getattr(sets, field.name) for field in fields(Sets)]).cpu().numpy()
         return Decision(replace(state, sets=masks), stop, answer)
-
-
-def _with_margin(context: Context) -> Context:
-    """These runs lean harder on the model than Challenger's, so they take two thirds of its risk."""
-    goal = replace(context.goal, delta=context.goal.delta * 2 / 3)
-    return replace(context, guarantee=replace(context.guarantee, goal=goal))
 
 
 def _sets(state: Rounds, context: Context) -> Sets:
@@ -142,7 +137,7 @@ class PaVeBa(_Elimination):
         return 2 * len(context.ranked)
 
     def _proven(self, context: Context) -> bool:
-        return context.sample_means and self.contraction <= 1
+        return self.contraction <= 1 and context.sample_means()
 
     def _regions(
         self, state: Rounds, context: Context, mean: Tensor, covariance: Tensor, width: float
@@ -225,6 +220,7 @@ class _Heuristic(_Elimination):
             order = found.weight.argsort(descending=True, stable=True)
             main = order[: max(int((found.weight[order].cumsum(0) < _MAIN_DOUBT).sum()) + 1, count)]
             arms = torch.cat([found.first[main], found.second[main]]).unique() if len(main) else arms
+        context = context if self.certify else context.believing(context.belief.typical())
         return decision.state, largest_traces(context, arms, count)
 
 

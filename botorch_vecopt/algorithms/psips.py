@@ -10,7 +10,7 @@ from scipy.special import logsumexp, ndtri, softmax
 from botorch_vecopt.algorithms.base import Algorithm, Decision, State
 from botorch_vecopt.inference.answer import Answer, all_contenders, best_answer
 from botorch_vecopt.inference.context import Context, Request, Stream
-from botorch_vecopt.inference.stopping import certify, count_faults, draw_budget
+from botorch_vecopt.inference.stopping import certify, count_failures, draw_budget
 from botorch_vecopt.surrogates.base import Needs
 from botorch_vecopt.surrogates.beliefs.fantasy import Fantasy
 
@@ -93,7 +93,7 @@ def _all_draws_agree(context: Context, answer: np.ndarray) -> bool:
         draws, inflation = budget, inflation * float(ndtri(1 / draws) / ndtri(1 / budget))
     indices, generator, size = contenders.indices(answer), context.generator(Stream.TEST), 128
     while draws > 0:
-        if count_faults(contenders, indices, min(size, draws), generator, inflation).any():
+        if count_failures(contenders, indices, min(size, draws), generator, inflation):
             return False
         draws, size = draws - size, 4 * size
     return True
@@ -110,7 +110,7 @@ def _gains(context: Context, answer: Answer, arms: np.ndarray, generator: np.ran
     draws, refutes = answer.draws, answer.refuted
     if not refutes.any():
         return np.zeros(len(arms))
-    drawn, belief = contenders.arms[: contenders.num_drawn], contenders.context.belief
+    drawn, belief = contenders.arms[: contenders.num_drawn], contenders.context.belief.gaussian()
     moves = draws.inflation * draws.metric_errors[refutes][:_REFUTING]
     indices, contending = np.arange(len(arms)), np.flatnonzero(np.isin(arms, drawn.cpu().numpy()))
     if len(contending) == len(drawn) and not belief.flat:

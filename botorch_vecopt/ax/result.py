@@ -34,6 +34,7 @@ def get_result(
     delta: float | None = None,
     guarantee: str | None = None,
     noise_std: Any = None,
+    bounds: Any = None,
 ) -> AxResult:
     """The Pareto set of a ``Client``'s or an ``AxClient``'s experiment, at any time.
 
@@ -51,6 +52,7 @@ def get_result(
         "delta": delta,
         "guarantee": guarantee,
         "noise_std": noise_std,
+        "bounds": bounds,
     }
     return result_of_run(run_for(client._experiment, strategy, changes))
 

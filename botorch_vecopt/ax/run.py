@@ -67,6 +67,7 @@ class AxRun:
                 f"Ax's storage keeps ten decimals, which has spoiled the values of {spoiled}. Attach them "
                 "again with attach_data, or report them in smaller units under another name."
             )
+        problem.check_bounds(self.trials.values, lambda row: f"Trial {self.trials.indices[row]}")
         pool, sample = _pool(self.points, settings, stored, problem.seed, trials_only)
         #: Each trial's arm, or −1 if its parameters cannot be read.
         domain, self.arms = _domain(self.points, self.trials, pool, sample, joining=settings.pool is None)
@@ -86,7 +87,7 @@ class AxRun:
             if not unchanged:
                 stated = stated_units(problem)
                 state = state.revised(stated if stored.stated_units is None else stored.stated_units, stated)
-            elif stored.arms != _arms(domain, ledger):
+            elif stored.arms != _digest(*keys(domain.points)):
                 state = state.replanned()
         surrogate = surrogate_for(algorithm.needs, domain, model)
         self.engine = Engine(problem, algorithm, surrogate, domain, ledger, state)
@@ -114,7 +115,7 @@ class AxRun:
             metrics=self._metrics,
             stated_units=stated_units(run.problem),
             question=self._question,
-            arms=_arms(domain, run.ledger),
+            arms=_digest(*keys(domain.points)),
             trials=ended,
             results=self._results(ended),
             fine=tuple(self.trials.fine),
@@ -164,10 +165,6 @@ def _question(problem: Problem, others: list[Any]) -> str:
     """A digest of all that the fit and the plan rest on, but for the data. The budget is no part."""
     with np.printoptions(precision=17, threshold=10**6):
         return _digest(repr([replace(problem, max_evaluations=None).to_dict(), others]).encode())
-
-
-def _arms(domain: SpaceDomain, ledger: Ledger) -> str:
-    return _digest(*keys(domain.points), repr([ledger.set_aside, sorted(ledger.retired)]).encode())
 
 
 def _digest(*parts: bytes) -> str:

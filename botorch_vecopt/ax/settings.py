@@ -36,6 +36,7 @@ class Settings:
     max_evaluations: int | None = None
     seed: int | None = None
     has_model: bool = False
+    bounds: Any = None
 
     def __post_init__(self) -> None:
         chosen_algorithm(self.algorithm)
@@ -51,6 +52,7 @@ class Settings:
             "cone": self.cone and self.cone.to_dict(),
             "epsilon": _pack(self.epsilon, "epsilon"),
             "noise_std": _pack(self.noise_std, "noise_std"),
+            "bounds": _pack(self.bounds, "bounds"),
         }
 
     @classmethod
@@ -60,6 +62,7 @@ class Settings:
             "cone": data["cone"] and Cone.from_dict(data["cone"]),
             "epsilon": _unpack(data["epsilon"]),
             "noise_std": _unpack(data["noise_std"]),
+            "bounds": _unpack(data.get("bounds")),
         }
         return cls(**(data | parts))
 
@@ -84,6 +87,7 @@ class Settings:
             delta=self.delta,
             guarantee=self.guarantee,
             noise_std=self.noise_std,
+            bounds=self.bounds,
             constraints=constraints,
             max_evaluations=self.max_evaluations,
             seed=self.seed or 0,
@@ -151,7 +155,7 @@ def _name(terms: Terms) -> str:
 def _pack(value: Any, what: str) -> Any:
     """JSON has no integer keys, so a dict is stored as pairs."""
     if isinstance(value := by_name(value), Mapping | pd.Series):
-        return {"pairs": [[name, float(number)] for name, number in value.items()]}
+        return {"pairs": [[name, as_numbers(entry, what).tolist()] for name, entry in value.items()]}
     return None if value is None else as_numbers(value, what).tolist()
 
 

@@ -114,6 +114,7 @@ class ParetoSetStrategy(GenerationStrategy):
         max_evaluations: int | None = None,
         seed: int | None = None,
         model: Factory | None = None,
+        bounds: Any = None,
     ) -> None:
         rows = None if pool is None else pool_rows(pool)
         settings = Settings(
@@ -127,6 +128,7 @@ class ParetoSetStrategy(GenerationStrategy):
             max_evaluations,
             seed,
             model is not None,
+            bounds,
         )
         super().__init__(nodes=[ParetoSetNode(pages.pack("settings", {}))], name=_NAME)
         pages.write(self, "settings", pages.pack("settings", settings.to_dict()))

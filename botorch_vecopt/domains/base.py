@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Self
 
 import numpy as np
@@ -53,12 +52,6 @@ class Domain:
         Given the ``answer`` that would end the run, only an improvement by a whole ε counts.
         """
         return self
-
-    @cached_property
-    def discrete(self) -> bool:
-        """Whether some feature has so few levels that eight arms share each, on average."""
-        sample = self.linear_features[self.candidates[:4096]]
-        return any(8 * len(column.unique()) <= len(column) for column in sample.T)
 
     def one_hot(self, features: Tensor) -> Tensor:
         """``n × d`` features with each column of codes spread over the domain's levels."""

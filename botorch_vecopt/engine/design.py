@@ -9,7 +9,7 @@ from torch import Tensor
 
 from botorch_vecopt import constants
 from botorch_vecopt.domains.base import Domain
-from botorch_vecopt.models.evidence import Evidence
+from botorch_vecopt.models.evidence import Evidence, column_moments
 from botorch_vecopt.models.tally import Tally
 from botorch_vecopt.surrogates.base import Form
 from botorch_vecopt.surrogates.beliefs.linear import linear_basis
@@ -48,28 +48,41 @@ class Design:
         """Up to ``count`` of the arms ``free``, which add the most to the arms ``taken``."""
         return free[:count].tolist()
 
-    def lacking_repeats(self, evidence: Evidence, final: bool) -> int:
-        """How many more repeats the noise estimate needs: a few early, and more behind a certificate."""
-        learning = evidence.learned.any(0) & ~self.tally.stating
-        if not learning.any():
-            return 0
-        early = constants.FIRST_REPEATS + len(evidence.arms) // constants.ARMS_PER_REPEAT
-        owed = int(
-            (constants.REPEATS if final else min(early, constants.REPEATS)) - evidence.freedom[learning].min()
-        )
+    def lacking_repeats(self, evidence: Evidence, resolution: np.ndarray, final: bool) -> int:
+        """How many more repeats the noise needs: a few early if it is learned, and more behind a certificate."""
+        learning, freedom = evidence.learned, evidence.freedom
         if not final:
-            return max(owed, 0)
-        if evidence.doubtful[learning].all():
-            return 1  # One more exact repeat may settle it.
-        return max(owed, self._lone_values(learning), int(evidence.doubtful[learning].any()))
+            early = constants.FIRST_REPEATS + len(evidence.arms) // constants.ARMS_PER_REPEAT
+            return int(((min(early, constants.REPEATS) - freedom) * learning).clip(0).max())
+        matters = evidence.expected[-1] > (constants.NOISE_THAT_MATTERS * resolution) ** 2
+        wanted = np.where(
+            learning & ~evidence.doubtful,
+            constants.REPEATS,
+            constants.CHECKING_REPEATS * (matters & (evidence.source == "stated")),
+        )
+        # While all repeats have been exact, one more may settle it.
+        return max(int((wanted - freedom).max()), int(evidence.doubtful.any()))
 
-    def _lone_values(self, learning: np.ndarray) -> int:
-        """With no model to check it against, no arm rests on one value of the ``T`` metrics ``learning``."""
-        counts = self.tally.counts[self.available[self.tally.arms]]
-        return int((counts[:, learning].min(1) < 2).sum())
+    def lone_values(self, evidence: Evidence, surprising: np.ndarray) -> np.ndarray:
+        """The arms that a certificate may not leave at one value.
+
+        With no model to check them against, all.
+        """
+        return self._lone(evidence, np.ones(len(evidence.arms), dtype=bool))
+
+    def _lone(self, evidence: Evidence, doubted: np.ndarray) -> np.ndarray:
+        lone = ((self.tally.counts == 1) & evidence.learned & ~evidence.doubtful).any(1)
+        return evidence.arms[doubted & lone & self.available[evidence.arms]]
 
 
-class LinearDesign(Design):
+class ModelDesign(Design):
+    """For arms that inform each other."""
+
+    def lone_values(self, evidence: Evidence, surprising: np.ndarray) -> np.ndarray:
+        return self._lone(evidence, np.isin(evidence.arms, surprising) | evidence.apart.any(1))
+
+
+class LinearDesign(ModelDesign):
     """For linear means: the design spans the features."""
 
     def _rank(self, arms: np.ndarray) -> int:
@@ -95,11 +108,8 @@ class LinearDesign(Design):
             information = information + torch.outer(rows[picks[-1]], rows[picks[-1]])
         return free[picks].tolist()
 
-    def _lone_values(self, learning: np.ndarray) -> int:
-        return 0
 
-
-class SpaceFillingDesign(Design):
+class SpaceFillingDesign(ModelDesign):
     """For a smooth model: the design fills the space."""
 
     def shortfall(self) -> int:
@@ -111,7 +121,8 @@ class SpaceFillingDesign(Design):
     def lacking_breadth(self, evidence: Evidence, resolution: np.ndarray) -> int:
         if not evidence.seen.any(0).all():
             return min(constants.BREADTH, self.untried)
-        scatter = np.nanvar(evidence.values, axis=0) - 2 * evidence.variance.mean(0)
+        scatter = column_moments(np.where(evidence.apart, np.nan, evidence.values))[1] ** 2
+        scatter -= 2 * (evidence.typical().variance * ~evidence.apart).mean(0)
         wanted = constants.BREADTH_IF_FLAT if (scatter < (resolution / 2) ** 2).any() else constants.BREADTH
         return max(min(wanted - int(evidence.seen.sum(0).min()), self.untried), 0)
 
@@ -149,9 +160,6 @@ class SpaceFillingDesign(Design):
             nearest = np.minimum(nearest, distances(candidates[picks[-1]]))
             nearest[picks[-1]] = -1
         return free[picks].tolist()
-
-    def _lone_values(self, learning: np.ndarray) -> int:
-        return 0
 
 
 def design_for(form: Form) -> type[Design]:

@@ -53,7 +53,7 @@ class Engine:
         ledger, state = ledger or Ledger(len(problem.metrics)), state or RunState(stated_units(problem))
         self.run = Run(problem, algorithm, surrogate, domain, ledger, state)
         self._check_room(len(ledger.distinct))
-        self.run = self.run.with_units()
+        self.run = self.run.with_valid_plan().with_units()
 
     def __reduce__(self) -> tuple[Any, ...]:
         """Copies leave the caches behind."""
@@ -65,7 +65,7 @@ class Engine:
         return next_step(self.run)
 
     def _go_on(self, run: Run, state: RunState) -> None:
-        self.run = replace(run, state=state)
+        self.run = replace(run, state=state).with_valid_plan()
         vars(self).pop("_step", None)
 
     @property
@@ -85,11 +85,11 @@ class Engine:
         """Record ``n`` rows, each with ``T`` values and standard errors that are NaN where not given."""
         run, ledger = self.run, self.run.ledger
         self._check_room(
-            len(ledger.distinct) + len(set(arms[~np.isnan(values).all(1)].tolist()) - ledger.distinct)
+            len(ledger.distinct) + len(set(arms[~np.isnan(values).all(1)].tolist()) - ledger.distinct.keys())
         )
-        before, set_aside = ledger.count, ledger.set_aside
+        before = ledger.count
         ledger.record(arms, values, errors)
-        self._go_on(run, run.state if ledger.set_aside == set_aside else run.state.replanned())
+        self._go_on(run, run.state)
         if units_sample(before) != units_sample(ledger.count):
             self.run = self.run.with_units()
 

@@ -15,6 +15,7 @@ class Failures:
         self._limit = limit
         self.spell: Counter[int] = Counter()
         self._strikes: dict[int, int] = {}
+        self.spells: Counter[int] = Counter()  # those that have counted against each arm, since its success
         self._working: set[int] = set()  # arms whose latest evaluation succeeded
         self._witnesses: set[int] = set()  # those of them that the spell has hit
 
@@ -28,11 +29,13 @@ class Failures:
         if self.spell:
             self._end_spell()
         self._strikes.pop(arm, None)
+        self.spells.pop(arm, None)
         self._working.add(arm)
 
     def _end_spell(self) -> None:
         for arm, count in self.spell.items():
             if self._witnesses <= {arm}:
+                self.spells[arm] += 1
                 strikes = self._strikes.get(arm, 0)
                 counted = count if self._working else 1
                 self._strikes[arm] = min(strikes + counted, max(strikes + 1, self._limit))

@@ -2,6 +2,8 @@
 
 from collections import Counter
 from collections.abc import Iterable
+from functools import reduce
+from operator import or_
 from typing import Any
 
 import numpy as np
@@ -18,7 +20,7 @@ class Ledger:
     def __init__(self, num_metrics: int) -> None:
         self.count = 0
         self.pending: list[Request] = []
-        self.distinct: set[int] = set()
+        self.distinct: dict[int, int] = {}  # each arm that has a value, and its order of first sight
         #: Arms that must not be evaluated again, whatever their record.
         self.retired: set[int] = set()
         #: The arms that `Study.optimize` is running, and those that it ran when a process died.
@@ -26,7 +28,7 @@ class Ledger:
         self.deaths: list[int] = []
         self._arms, self._rows = np.empty(64, dtype=int), np.empty((64, 2, num_metrics))
         self._asked: list[bool] = []  # for each row, whether all of its metrics were asked for
-        self._tally, self._tallied = Tally(num_metrics), 0
+        self._slots, self._counts = np.zeros(64, dtype=int), np.zeros((0, num_metrics), dtype=int)
         self._failures = [*(Failures(OMISSIONS) for _ in range(num_metrics)), Failures(FAILURES)]
 
     @classmethod
@@ -59,12 +61,19 @@ class Ledger:
 
     @property
     def tally(self) -> Tally:
-        if self._tallied < self.count:
-            # A copy takes the rows, so that an interrupt cannot leave them half counted.
-            tally, new = self._tally.copy(), slice(self._tallied, self.count)
-            tally.add(self.arms[new], self.values[new], self.errors[new])
-            self._tally, self._tallied = tally, self.count
-        return self._tally
+        arms = np.fromiter(self.distinct, dtype=int, count=len(self.distinct))
+        return Tally(arms, self._counts, self._slots[: self.count], self.values, self.errors)
+
+    @property
+    def failed(self) -> np.ndarray:
+        """For each row, whether it has no value, or lacks one that was asked for."""
+        gaps = np.isnan(self.values)
+        return gaps.all(1) | (gaps.any(1) & np.array(self._asked, dtype=bool))
+
+    @property
+    def spells(self) -> Counter[int]:
+        """How many separate runs of failures count against each arm."""
+        return reduce(or_, (failures.spells for failures in self._failures))
 
     @property
     def set_aside(self) -> list[int]:
@@ -102,7 +111,7 @@ class Ledger:
     def _append(self, arms: np.ndarray, values: np.ndarray, errors: np.ndarray, asked: list[bool]) -> None:
         end = self.count + len(arms)
         if end > len(self._arms):
-            self._arms = np.resize(self._arms, 2 * end)
+            self._arms, self._slots = np.resize(self._arms, 2 * end), np.resize(self._slots, 2 * end)
             self._rows = np.resize(self._rows, (2 * end, *self._rows.shape[1:]))
         self._arms[self.count : end] = arms
         self._rows[self.count : end, 0], self._rows[self.count : end, 1] = values, errors
@@ -112,13 +121,19 @@ class Ledger:
                 if arm not in self.retired:
                     failures.fail(arm)
                 continue
-            self.distinct.add(arm)
+            self.distinct.setdefault(arm, len(self.distinct))
             failures.succeed(arm)
             for metric, gap in zip(omissions, gaps, strict=True):
                 if not gap:
                     metric.succeed(arm)
                 elif whole:
                     metric.fail(arm)
+        slots = self._slots[self.count : end] = [self.distinct.get(arm, 0) for arm in arms.tolist()]
+        if self.distinct:
+            counts = np.zeros((len(self.distinct), values.shape[1]), dtype=int)
+            counts[: len(self._counts)] = self._counts
+            np.add.at(counts, slots, ~np.isnan(values))
+            self._counts = counts
         self._asked += asked
         self.count = end
 

@@ -23,7 +23,7 @@ def next_requests(step: Step, count: int, by_metric: bool) -> tuple[RunState, li
         plan = _plan(step, count, by_metric)
         state = replace(state, plan=plan, fit=step.posterior.fit if run.ready else state.fit)
     plan = _by_metric(state.plan, len(run.problem.metrics)) if by_metric else state.plan
-    requests = _without_suspects(run, _within_limit(run, list(plan.requests[:count])))
+    requests = _without_suspects(run, _within_limit(run, _approaching(run, list(plan.requests[:count]))))
     plan = replace(plan, requests=plan.requests[count:], stop=None)
     return replace(state, plan=plan, asked=state.asked + len(requests)), requests
 
@@ -96,10 +96,29 @@ def _repeat(step: Step, count: int, waiting: np.ndarray) -> list[int]:
     arms, goal = arms[run.available[arms]], context.goal
     if not len(arms):
         return []
-    scores = goal.scores(context.belief.mean[arms])[:, : goal.num_facets]
+    scores = goal.scores(context.belief.typical().mean[arms])[:, : goal.num_facets]
     gaps = goal.geometry.lead(scores[:, None], scores[nondominated(scores)]).amax(1).cpu().numpy()
     counts = run.counts + np.bincount(waiting, minlength=len(run.counts))
     return arms[np.resize(np.lexsort((gaps.round(6), counts[arms])), count)].tolist()
+
+
+def _approaching(run: Run, requests: list[Request]) -> list[Request]:
+    """Near a failing region, arms that have not succeeded are approached with care, and one try at a time."""
+    if run.viability is None:
+        return requests
+    asked, kept = {arm for arm, _ in run.ledger.pending}, []
+    untried = run.available.copy()
+    untried[run.ledger.arms] = untried[list(asked)] = False
+    for arm, metric in requests:
+        if not run.counts[arm]:
+            if run.available[arm]:
+                arm = run.viability.approach(arm, np.flatnonzero(untried))
+            if metric is None and arm in asked:
+                continue
+            asked.add(arm)
+            untried[arm] = False
+        kept.append((arm, metric))
+    return kept
 
 
 def _within_limit(run: Run, requests: list[Request]) -> list[Request]:
@@ -115,6 +134,8 @@ def _within_limit(run: Run, requests: list[Request]) -> list[Request]:
 def _without_suspects(run: Run, requests: list[Request]) -> list[Request]:
     """More failures of a suspect would say nothing. Only a success can end a spell, so ask for a control."""
     ledger, suspects = run.ledger, run.ledger.suspects
+    if run.viability is not None:  # Near a failing region, one failure in each spell is enough.
+        suspects |= {arm for arm in ledger.spell if not run.counts[arm]}
     others = [request for request in requests if request[0] not in suspects]
     stuck = not (others or ledger.pending)
     if requests and (stuck or ledger.spell.total() >= CONTROL_AFTER):

@@ -1,5 +1,6 @@
 """A run at one moment, and what follows from it without any decision."""
 
+import zlib
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cache, cached_property
@@ -13,9 +14,11 @@ from botorch_vecopt.domains.base import Domain
 from botorch_vecopt.engine.design import Design, design_for
 from botorch_vecopt.engine.ledger import Ledger
 from botorch_vecopt.engine.state import Plan, RunState
+from botorch_vecopt.engine.viability import Viability
 from botorch_vecopt.inference.context import Context
 from botorch_vecopt.models.evidence import Evidence
 from botorch_vecopt.models.learning import Fit
+from botorch_vecopt.models.tally import Tally
 from botorch_vecopt.problem.guarantees import Guarantee
 from botorch_vecopt.problem.problem import Problem
 from botorch_vecopt.problem.units import quartile_units, stand_in_units
@@ -46,6 +49,13 @@ class Run:
         """This run with another plan, and any other ``changes`` to its state."""
         return replace(self, state=replace(self.state, plan=plan, **changes))
 
+    def with_valid_plan(self) -> Self:
+        """A plan is for certain arms, and goes when others are left out."""
+        left_out = zlib.crc32(
+            np.append(self.left_out, sorted(self.ledger.retired)).astype(np.int64).tobytes()
+        )
+        return self if left_out == self.state.left_out else self.following(Plan(), left_out=left_out)
+
     def with_units(self) -> Self:
         """Once the initial design is in, the data fix the units that were not given."""
         if not (np.isnan(self.state.units).any() and self.ready):
@@ -55,7 +65,7 @@ class Run:
 
     @property
     def budget(self) -> int:
-        default = max(10_000, 100 * len(self.domain.candidates)) if self.domain.has_features else 1_000_000
+        default = max(100_000, 100 * len(self.domain.candidates)) if self.domain.has_features else 1_000_000
         return self.problem.max_evaluations or default
 
     @property
@@ -69,11 +79,16 @@ class Run:
 
     @cached_property
     def guarantee(self) -> Guarantee:
-        return self.problem.promise(self.resolution, self.domain.features, dense=self.domain.grows)
+        return self.problem.promise(self.resolution, self.domain.features)
 
     @cached_property
     def data(self) -> Data:
-        return Data(self.problem, self.domain, self.ledger.tally, self.resolution, self.guarantee.goal)
+        """Inside a failing region, the other values of an incomplete row are not to be trusted."""
+        ledger, tally = self.ledger, self.ledger.tally
+        if self.viability is not None:
+            trusted = ~np.isin(ledger.arms, self.viability.failing)
+            tally = Tally.of(ledger.arms[trusted], ledger.values[trusted], ledger.errors[trusted])
+        return Data(self.problem, self.domain, tally, self.resolution, self.guarantee.goal)
 
     @cached_property
     def counts(self) -> np.ndarray:
@@ -83,38 +98,70 @@ class Run:
         return counts
 
     @cached_property
+    def viability(self) -> Viability | None:
+        smooth = self.surrogate.form == "smooth" and not self.domain.has_targets
+        return Viability.of(self.domain, self.ledger, self.counts) if smooth and self.ledger.spells else None
+
+    @cached_property
+    def excluded(self) -> np.ndarray:
+        """The candidates that are given up for lying in a failing region."""
+        if self.viability is None:
+            return np.empty(0, dtype=int)
+        return np.setdiff1d(np.intersect1d(self.viability.excluded(), self.domain.candidates), self.set_aside)
+
+    @cached_property
+    def set_aside(self) -> np.ndarray:
+        """The candidates that have failed for good.
+
+        A retired arm stays ranked only if it is known exactly.
+        """
+        exact = (self.problem.noise.variance == 0).all()
+        arms = [
+            *self.ledger.set_aside,
+            *(arm for arm in self.ledger.retired if not (exact and self.counts[arm])),
+        ]
+        arms += self.viability.broken.tolist() if self.viability else []
+        return np.intersect1d(arms, self.domain.candidates).astype(int) if arms else np.empty(0, dtype=int)
+
+    @cached_property
+    def left_out(self) -> np.ndarray:
+        return np.concatenate([self.set_aside, self.excluded])
+
+    @cached_property
     def available(self) -> np.ndarray:
         """``K``: which arms can be evaluated now."""
         available, ledger = np.zeros(len(self.domain), dtype=bool), self.ledger
         available[self.domain.candidates] = True
         if len(ledger.distinct) >= self.max_arms:
             available &= np.isin(np.arange(len(available)), ledger.tally.arms)
-        available[[*ledger.set_aside, *ledger.retired]] = False
+        available[self.left_out] = available[list(ledger.retired)] = False
         return available
-
-    @cached_property
-    def set_aside(self) -> np.ndarray:
-        """The candidates that are not ranked. A retired arm stays ranked only if it is known exactly."""
-        exact = (self.problem.noise.variance == 0).all()
-        arms = [
-            *self.ledger.set_aside,
-            *(arm for arm in self.ledger.retired if not (exact and self.counts[arm])),
-        ]
-        return np.intersect1d(arms, self.domain.candidates).astype(int) if arms else np.empty(0, dtype=int)
 
     @cached_property
     def ranked(self) -> np.ndarray:
         ranked = self.domain.ranked
-        return ranked[~np.isin(ranked, self.set_aside)] if len(self.set_aside) else ranked
+        return ranked[~np.isin(ranked, self.left_out)] if len(self.left_out) else ranked
+
+    @cached_property
+    def eligible(self) -> np.ndarray | None:
+        """``K``: the arms that may be returned, if not all.
+
+        Once any arm has failed for good or gone wild, none is taken on trust.
+        """
+        if self.domain.has_targets or not self.surrogate.learns:
+            return None
+        return self.counts > 0 if len(self.set_aside) or self.data.evidence.apart.any() else None
 
     @property
     def informed(self) -> bool:
         """Whether there is an arm to rank, and something is known of each metric."""
-        return bool(len(self.ranked) and (not self.surrogate.learns or self.ledger.tally.counts.any(0).all()))
+        return bool(len(self.ranked)) and self.surrogate.can_model(self.ledger.tally)
 
     @cached_property
     def design(self) -> Design:
-        return design_for(self.surrogate.form)(self.domain, self.ledger.tally, self.counts, self.available)
+        return design_for(self.surrogate.form)(
+            self.domain, self.data.tally if self.viability else self.ledger.tally, self.counts, self.available
+        )
 
     @cached_property
     def shortfall(self) -> int:
@@ -147,7 +194,6 @@ class Run:
         data, surrogate, ledger = self.data, self.surrogate, self.ledger
         fit = surrogate.fit(data, previous or self.state.fit, refit)
         evidence = cache(lambda: surrogate.evidence(data, fit))
-        unknown = np.isnan(self.problem.noise.variance) & data.tally.plain()[0].any(0)
         context = Context(
             guarantee=self.guarantee,
             make_belief=cache(lambda: surrogate.belief(data, evidence(), fit)),
@@ -158,10 +204,18 @@ class Run:
             evaluations=ledger.count,
             seed=self.problem.seed,
             fresh=ledger.count != self.state.plan.decided,
-            sample_means=surrogate.form == "independent" and not unknown.any(),
+            sample_means=lambda: surrogate.form == "independent" and _noise_is_known(data),
+            preferred=self.counts > 0 if self.domain.grows or self.ledger.spells else None,
             asked=self.state.asked,
         )
         return Posterior(fit, evidence, context)
+
+
+def _noise_is_known(data: Data) -> bool:
+    """Whether the user has given the noise of every value, and the repeats do not plainly contradict it."""
+    tally = data.tally
+    unknown = np.isnan(data.problem.noise.variance) & np.isnan(tally.errors) & ~np.isnan(tally.values)
+    return not (unknown.any() or data.evidence.contradicted.any() or (data.evidence.source == "rate").any())
 
 
 def units_sample(count: int) -> int:

@@ -36,6 +36,7 @@ class RunState:
     plan: Plan = field(default_factory=Plan)
     asked: int = 0  # the requests so far
     searched: int = 0  # the evaluations at the last search of a growing domain
+    left_out: int = 0  # a checksum of the arms that the plan leaves out
 
     def replanned(self) -> Self:
         """For the same question and results, but other arms."""
@@ -60,4 +61,11 @@ class RunState:
             state = stored["state"] and algorithm.state_type(**stored["state"])
             stop = stored["stop"] and Stop(**stored["stop"])
             plan = Plan(state, tuple(map(tuple, stored["requests"])), stored["decided"], stored["due"], stop)
-        return cls(data["units"], data["fit"] and Fit(**data["fit"]), plan, data["asked"], data["searched"])
+        return cls(
+            data["units"],
+            data["fit"] and Fit(**data["fit"]),
+            plan,
+            data["asked"],
+            data["searched"],
+            data["left_out"],
+        )

@@ -5,9 +5,11 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
+from torch import Tensor
 
 from botorch_vecopt.algorithms.base import Decision
 from botorch_vecopt.constants import SEARCH_GROWTH, SURE
+from botorch_vecopt.domains.base import Outlook
 from botorch_vecopt.engine.run import Posterior, Run
 from botorch_vecopt.engine.state import Plan
 from botorch_vecopt.inference.contenders import irrelevance
@@ -70,14 +72,21 @@ class Step:
         if not run.ready:
             return Owed(new_arms=run.shortfall)
         stop = self.decision.stop
+        if not stop and self.decision.answer is None and not np.isnan(run.problem.noise.variance).any():
+            return Owed()  # Rounds of elimination with known noise need no evidence folded for this.
         if stop and stop.basis != "posterior":
             return Owed(arms=self._retries(stop) if stop.basis == "theorem" else ())
-        learning = run.surrogate.learns and np.isnan(run.problem.noise.variance).any()
-        repeats = run.design.lacking_repeats(self.posterior.evidence(), final=bool(stop)) if learning else 0
+        evidence, fit, design = self.posterior.evidence(), self.posterior.fit, run.design
+        repeats, arms = 0, []
+        if run.surrogate.learns:
+            repeats = design.lacking_repeats(evidence, run.resolution, final=bool(stop))
+            arms = evidence.arms[evidence.unsure & run.available[evidence.arms]].tolist()
         if not stop:
-            return Owed(repeats=repeats)
-        breadth = run.design.lacking_breadth(self.posterior.evidence(), run.resolution)
-        return Owed(max(breadth, len(self.holes(run.counts > 0))), repeats, self._retries(stop))
+            return Owed(0, repeats, tuple(arms))
+        if run.surrogate.learns:
+            arms += design.lone_values(evidence, fit.surprising if fit else np.empty(0, dtype=int)).tolist()
+        breadth = max(design.lacking_breadth(evidence, run.resolution), len(self.holes(run.counts > 0)))
+        return Owed(breadth, repeats, tuple(dict.fromkeys([*arms, *self._retries(stop)])))
 
     def holes(self, taken: np.ndarray) -> list[int]:
         """See `Design.holes`."""
@@ -86,11 +95,17 @@ class Step:
         )
 
     def _retries(self, stop: Stop) -> tuple[int, ...]:
-        """Returned arms that have only ever failed, and set-aside ones that deserve their last try."""
+        """Returned arms that must first succeed, and set-aside ones that deserve their last try."""
         run, ledger = self.run, self.run.ledger
-        tried = np.intersect1d(stop.answer, ledger.arms).tolist()
-        doubtful = [arm for arm in tried if arm not in ledger.distinct and run.available[arm]]
+        unproven = (
+            stop.answer
+            if run.eligible is not None
+            else np.intersect1d(stop.answer, ledger.arms[ledger.failed])
+        )
+        doubtful = [arm for arm in unproven.tolist() if not run.counts[arm] and run.available[arm]]
         arms = np.intersect1d(ledger.unretried, run.domain.ranked).astype(int)
+        if run.viability is not None:  # Their failing neighbours confirm them.
+            arms = np.setdiff1d(arms, run.viability.broken)
         if len(arms):
             context = replace(self.posterior.context, ranked=np.concatenate([arms, run.ranked]))
             behind = irrelevance(*context.scores, context.goal.num_facets)[: len(arms)].cpu().numpy()
@@ -154,6 +169,21 @@ def next_step(run: Run, search: bool = False) -> Step:
 def _searched(run: Run, answer: np.ndarray | None) -> Run:
     posterior = run.posterior()
     context = posterior.context
-    outlook = run.surrogate.outlook(run.data, posterior.evidence(), context.make_belief, posterior.fit)
-    domain = run.domain.refined(outlook, context.goal, run.ranked, answer, context.generator(Stream.SEARCH))
+    outlook = run.surrogate.outlook(run.data, posterior.evidence(), posterior.fit)
+    domain = run.domain.refined(
+        _viable(run, outlook), context.goal, run.ranked, answer, context.generator(Stream.SEARCH)
+    )
     return run if domain is run.domain else replace(run.following(Plan(), fit=posterior.fit), domain=domain)
+
+
+def _viable(run: Run, outlook: Outlook) -> Outlook:
+    """The outlook, with points in a failing region far behind all others."""
+    if (viability := run.viability) is None:
+        return outlook
+
+    def scores(features: np.ndarray) -> Tensor:
+        found = outlook(features)
+        failing = viability.nearer_to_failure(run.domain.one_hot(found.new_tensor(features)).cpu().numpy())
+        return found - 1e9 * found.new_tensor(failing)[:, None]
+
+    return scores

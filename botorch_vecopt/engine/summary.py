@@ -1,11 +1,11 @@
 """From a run's last step to its result."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 import torch
-from scipy.special import ndtri
 
 from botorch_vecopt.engine.result import Result, label, listed
 from botorch_vecopt.engine.run import Run
@@ -17,24 +17,24 @@ from botorch_vecopt.inference.assessment import Assessment, assess
 def summarise(step: Step) -> Result:
     run, stop = step.concluded, step.stop
     problem, size = run.problem, len(run.problem.signs)
-    assessment = (
-        assess(run.posterior(refit=True).context, stop.answer if stop else None) if run.informed else None
-    )
+    assessment = None
+    if run.informed:
+        context = replace(run.posterior(refit=True).context, eligible=run.eligible)
+        assessment = assess(context, stop.answer if stop else None)
     confidence, tolerance = (assessment.confidence, assessment.tolerance) if assessment else (0.0, np.inf)
     certified = stop is not None and stop.basis != "heuristic"
     if stop is not None and certified:
-        confidence = stop.confidence or max(confidence, 1 - problem.delta)
+        confidence = stop.confidence or confidence
         tolerance = min(tolerance, float(not problem.exact))
     units = run.resolution if run.informed else run.state.units
     estimates = _estimates(run, assessment)
     failed = np.searchsorted(run.domain.candidates, run.set_aside)
-    left_out = f" This leaves out the arms that were set aside after failing: {listed(failed)}."
     return Result(
         pareto=np.flatnonzero(estimates.iloc[:, -1]),
         certified=certified,
         confidence=confidence,
         achieved_epsilon=pd.Series(tolerance * np.nan_to_num(units[:size], nan=1), index=problem.objectives),
-        reason=_reason(step, assessment) + left_out * bool(len(failed)),
+        reason=_reason(step, assessment) + _caveats(run, failed),
         num_evaluations=run.ledger.count,
         failed=failed,
         epsilon=pd.Series(np.where(problem.epsilon == 0, 0, units), index=problem.metrics),
@@ -46,25 +46,43 @@ def summarise(step: Step) -> Result:
 def _estimates(run: Run, assessment: Assessment | None) -> pd.DataFrame:
     """The columns of `Result.to_frame`, but for the features."""
     problem, arms = run.problem, run.domain.ranked
-    mean, deviation = np.full((2, len(arms), len(problem.metrics)), np.nan)
+    parts = np.full((3, len(arms), len(problem.metrics)), np.nan)
     chance, returned = np.zeros(len(run.domain)), np.zeros(len(arms), dtype=bool)
     if assessment is not None:
         answer = assessment.answer
         belief, returned = answer.contenders.context.belief, np.isin(arms, answer.arms)
         chance[answer.contenders.arms.cpu().numpy()] = answer.draws.chance.cpu().numpy()
-        mean = belief.mean.cpu().numpy()[arms]
-        deviation = belief.covariance.diagonal(dim1=1, dim2=2).clamp_min(0).sqrt().cpu().numpy()[arms]
-    reach = -ndtri(problem.delta / 2) * deviation
-    parts = {"": mean, "_low": mean - reach, "_high": mean + reach}
+        found = torch.stack(
+            [belief.mean, belief.quantile(problem.delta / 2), belief.quantile(1 - problem.delta / 2)]
+        )
+        parts = found.cpu().numpy()[:, arms].clip(*_value_range(run))
     columns: dict[str, Any] = {
         label(name) + suffix: part[:, index]
         for index, name in enumerate(problem.metrics)
-        for suffix, part in parts.items()
+        for suffix, part in zip(("", "_low", "_high"), parts, strict=True)
     }
     evaluations = np.bincount(run.ledger.arms, minlength=len(run.domain))[arms]
     own = {"evaluations": evaluations, "pareto_probability": chance[arms], "pareto": returned}
     columns |= {name + "_" * (name in columns): values for name, values in own.items()}
     return pd.DataFrame(columns).rename_axis("arm")
+
+
+def _value_range(run: Run) -> np.ndarray:
+    """``2 × T``: the bounds that were given, within 0 and 1 for a rate."""
+    bounds, rate = run.problem.noise.bounds, run.data.evidence.source == "rate"
+    low, high = np.array([[-np.inf], [np.inf]]) if bounds is None else bounds.T
+    return np.stack([np.where(rate, np.maximum(low, 0), low), np.where(rate, np.minimum(high, 1), high)])
+
+
+def _caveats(run: Run, failed: np.ndarray) -> str:
+    text = f" This leaves out the arms that were set aside after failing: {listed(failed)}." * bool(
+        len(failed)
+    )
+    text += f" It leaves out {len(run.excluded)} more that lie among them." * bool(len(run.excluded))
+    contradicted = np.flatnonzero(run.data.evidence.contradicted) if run.informed else ()
+    if names := [label(run.problem.metrics[index]) for index in contradicted]:
+        text += f" The repeats of {names} contradict the stated noise, so their own larger scatter was used."
+    return text
 
 
 def _reason(step: Step, assessment: Assessment | None) -> str:

@@ -11,7 +11,7 @@ from torch import Tensor
 from botorch_vecopt.constants import TINY
 from botorch_vecopt.inference.answer import Answer, affordable_draws, all_contenders, answer_so_far
 from botorch_vecopt.inference.context import Context, Stream
-from botorch_vecopt.inference.risk import allowed_risk, stated_confidence
+from botorch_vecopt.inference.risk import allowed_risk
 from botorch_vecopt.inference.stopping import failure_rate
 from botorch_vecopt.order.geometry import Geometry
 from botorch_vecopt.order.pareto import blocks
@@ -39,7 +39,7 @@ def assess(context: Context, arms: np.ndarray | None) -> Assessment:
     level = max(delta, _TAIL_DRAWS / len(draws))
     stretched = draws.inflated(float(ndtri(delta) / ndtri(level))) if level > delta else draws
     tolerance = upper_quantile(needed_tolerance(context.goal, stretched, answer.indices), level)
-    return Assessment(answer, stated_confidence(rate, 1.0, risk, delta), tolerance)
+    return Assessment(answer, max(1 - rate, 0.0), tolerance)
 
 
 def upper_quantile(values: Tensor, level: float) -> float:

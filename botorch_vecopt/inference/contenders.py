@@ -34,13 +34,27 @@ class Contenders:
     def _sampler(self) -> Sampler:
         return self.context.belief.sampler(self.arms[: self.num_drawn])
 
+    @cached_property
+    def _standing(self) -> tuple[Tensor, Tensor | None]:
+        """``num_drawn`` each: the arms that are eligible, and those that are preferred."""
+        context, drawn = self.context, self.arms[: self.num_drawn]
+        eligible = drawn >= 0 if context.eligible is None else context.tensor(context.eligible)[drawn]
+        return eligible, None if context.preferred is None else context.tensor(context.preferred)[drawn]
+
     def draw(self, count: int, generator: np.random.Generator, inflation: float = 1.0) -> Draws:
         goal, metric_errors = self.context.goal, self._sampler(count, generator)
         score_errors = metric_errors @ goal.rows.T
         if cornered := len(self.arms) - self.num_drawn:
             score_errors = torch.nn.functional.pad(score_errors, (0, 0, 0, cornered))
         return Draws(
-            goal.num_facets, self.mean, self.deviation, self.centre, metric_errors, score_errors, inflation
+            goal.num_facets,
+            self.mean,
+            self.deviation,
+            self.centre,
+            metric_errors,
+            score_errors,
+            *self._standing,
+            inflation,
         )
 
     def indices(self, arms: np.ndarray) -> Tensor:

@@ -41,8 +41,11 @@ class Context:
     evaluations: int
     seed: int
     fresh: bool = True  # whether there are results that the algorithm has not seen
-    sample_means: bool = False  # the belief is of sample means with known noise, as PaVeBa's theorem needs
+    # whether the belief is of sample means with known noise, as PaVeBa's theorem needs
+    sample_means: Callable[[], bool] = bool
     costs: np.ndarray | None = None  # T: given when single metrics are to be asked for
+    eligible: np.ndarray | None = None  # K: the arms that may be returned, if not all
+    preferred: np.ndarray | None = None  # K: if given, any other arm is returned only where it is needed
     asked: int = 0  # requests so far, so that random proposals differ when the data do not
 
     @property

@@ -5,16 +5,18 @@ from dataclasses import dataclass
 from typing import Literal
 
 import numpy as np
-from scipy.special import betaincinv, ndtri
+from scipy.special import betaincinv, ndtr, ndtri
 from torch import Tensor
 
-from botorch_vecopt.constants import COUNTABLE, MONTE_CARLO_LEVEL, ONE_FAULT
+from botorch_vecopt.constants import COUNTABLE, MONTE_CARLO_LEVEL
 from botorch_vecopt.inference.answer import Answer, all_contenders
 from botorch_vecopt.inference.contenders import Contenders
 from botorch_vecopt.inference.context import Context, Stream
-from botorch_vecopt.inference.risk import allowed_risk, stated_confidence
+from botorch_vecopt.inference.risk import allowed_risk
 from botorch_vecopt.inference.union import risk_bound
 from botorch_vecopt.order.pareto import blocks
+
+_FIRST_DRAWS = 256
 
 
 @dataclass(frozen=True)
@@ -29,34 +31,26 @@ class Stop:
 def certify(context: Context, answer: np.ndarray, margin: bool = True) -> Stop | None:
     """Test an answer. With ``margin``, an upper bound on its failure rate must be low enough.
 
-    With noise, no one fault may be likelier than δ / 10: were it real, by a hair, the run would have many
-    chances to overlook it. A risk too small to count is tested at a larger level on inflated draws, which is
-    conservative where the means for which the answer is right form a convex set.
+    A risk too small to count is tested at a larger level on inflated draws, which is conservative where the
+    means for which the answer is right form a convex set.
     """
-    risk, delta = allowed_risk(context), context.goal.delta
+    risk = allowed_risk(context)
     contenders = all_contenders(context, risk, answer)
     indices = contenders.indices(answer)
-    share = min(ONE_FAULT * delta / risk, 1) if margin and risk < delta else 1
-    if (bound := risk_bound(contenders, indices)) <= share * risk:
-        return Stop(answer, "posterior", max(stated_confidence(bound, 1.0, risk, delta), 1 - delta))
+    if (bound := risk_bound(contenders, indices)) <= risk:
+        return Stop(answer, "posterior", 1 - bound)
     generator, budget = context.generator(Stream.TEST), draw_budget(contenders)
     level = max(risk - contenders.neglect, COUNTABLE / budget)
     inflation = float(ndtri(risk - contenders.neglect) / ndtri(level)) if level < 0.5 else 1.0
-    draws, counts, size = 0, 0, 256
+    draws, failures, size = 0, 0, _FIRST_DRAWS
     while draws < budget:
-        counts = counts + count_faults(contenders, indices, size, generator, inflation)
+        failures += count_failures(contenders, indices, size, generator, inflation)
         draws += size
         size = min(draws, budget - draws)
-        failures, commonest = counts[0], counts[1:].max()
-        # Once the draws are spent, the largest of many tallies errs high enough without a margin.
-        single = _upper_bound(commonest, draws) if size else commonest / draws
-        total = _upper_bound(failures, draws) if size or margin else failures / draws
-        if total <= level and single <= share * level:
-            rate = failure_rate(contenders, failures, draws)
-            return Stop(answer, "posterior", max(stated_confidence(rate, inflation, risk, delta), 1 - delta))
+        if (_upper_bound(failures, draws) if size or margin else failures / draws) <= level:
+            rate = failure_rate(contenders, failures, draws) - contenders.neglect
+            return Stop(answer, "posterior", 1 - float(ndtr(ndtri(rate) * inflation)) - contenders.neglect)
         if failures > level * draws + (0 if margin else 3 * math.sqrt(level * draws)):
-            break
-        if commonest > share * level * draws + 3 * math.sqrt(share * level * draws):
             break
     return None
 
@@ -65,13 +59,13 @@ def draw_budget(contenders: Contenders) -> int:
     return int(np.clip(2**20 // len(contenders.arms), 2048, 2**14))
 
 
-def count_faults(
+def count_failures(
     contenders: Contenders, indices: Tensor, count: int, generator: np.random.Generator, inflation: float
-) -> np.ndarray:
-    """How many of ``count`` fresh draws refute the answer with these ``A`` indices, and then each fault's."""
+) -> int:
+    """How many of ``count`` fresh draws refute the answer with these ``A`` indices."""
     sizes = (len(range(count)[part]) for part in blocks(count, 2 * contenders.mean.numel()))
     answers = (Answer(contenders, contenders.draw(size, generator, inflation), indices) for size in sizes)
-    return np.sum([[int(each.refuted.sum()), *each.faults.sum(0).tolist()] for each in answers], axis=0)
+    return sum(int(each.refuted.sum()) for each in answers)
 
 
 def failure_rate(contenders: Contenders, failures: int, draws: int) -> float:

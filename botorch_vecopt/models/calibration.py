@@ -7,7 +7,7 @@ import torch
 from scipy.special import ndtr, ndtri, softmax
 from torch import Tensor
 
-from botorch_vecopt.constants import WIDENING_TAIL
+from botorch_vecopt.constants import SURPRISE, WIDENING_TAIL
 from botorch_vecopt.models.conditioning import Conditioned
 from botorch_vecopt.models.evidence import Evidence
 from botorch_vecopt.models.prior import Prior
@@ -55,8 +55,8 @@ def warped(prior: Prior, X: Tensor, evidence: Evidence) -> Evidence:
     def linearised(about: Tensor) -> Evidence:
         level, slope = warp(about)
         moved = (level + slope * (values - about)).cpu().numpy()
-        variance = evidence.variance * slope.square().cpu().numpy()
-        return replace(evidence, values=np.where(evidence.seen, moved, np.nan), variance=variance)
+        weight = evidence.weight / slope.square().cpu().numpy()
+        return replace(evidence, values=np.where(evidence.seen, moved, np.nan), weight=weight)
 
     first = linearised(values)
     if not (warp.skew.any() and evidence.variance.any()):
@@ -66,11 +66,14 @@ def warped(prior: Prior, X: Tensor, evidence: Evidence) -> Evidence:
     return linearised(warp.inverse(X.new_tensor(np.nan_to_num(first.values - errors))))
 
 
-def widening(prior: Prior, X: Tensor, evidence: Evidence, resolution: np.ndarray, delta: float) -> np.ndarray:
+def widening(
+    prior: Prior, X: Tensor, evidence: Evidence, resolution: np.ndarray, delta: float
+) -> tuple[np.ndarray, np.ndarray]:
     """``2 × T``: each metric's width, and the variance at which half of it applies (see `extrapolated`).
 
     The width makes a normal law as wide, far out in its tail, as the law of the next error. That law is
     learned from the errors made when each arm is left out, and averages over their scale and their tails.
+    Also returns which of the n arms are predicted very badly.
     """
     scaled = warped(prior, X, evidence)
     errors, expected = (part.cpu().numpy() for part in condition(prior, X, scaled).held_out())
@@ -88,7 +91,7 @@ def widening(prior: Prior, X: Tensor, evidence: Evidence, resolution: np.ndarray
         found.append(
             (width * optimism, min(np.median(evidence.variance[seen, metric]), resolution[metric] ** 2))
         )
-    return np.array(found).T
+    return np.array(found).T, (evidence.seen & (errors**2 > SURPRISE**2 * expected)).any(1)
 
 
 def extrapolated(reference: Tensor, variance: Tensor, seen: Tensor) -> Tensor:

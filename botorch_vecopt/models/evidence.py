@@ -1,37 +1,41 @@
 """Replicates folded into one row per arm, with the noise of that row."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Self
 
 import numpy as np
 
-from botorch_vecopt.models.noise import arm_variances, clear_correlation
-from botorch_vecopt.models.tally import Tally
-
-# Exact repeats that make a metric deterministic. A two-valued one repeats by chance far more often.
-_REPEATS, _REPEATS_IF_TWO_VALUED = 6, 40
+from botorch_vecopt.constants import FEW_APART, GOOD_SIDE_REACH
+from botorch_vecopt.models.noise import Estimate, clear_correlation, estimate
+from botorch_vecopt.models.tally import Column, Tally
 
 
 @dataclass(frozen=True)
 class KnownNoise:
-    """What the user said of the noise: T variances, NaN where unknown, and maybe their correlation."""
+    """What the user said of one evaluation."""
 
-    variance: np.ndarray
-    correlation: np.ndarray | None = None
+    variance: np.ndarray  # T, NaN where unknown
+    correlation: np.ndarray | None = None  # T × T
+    bounds: np.ndarray | None = None  # T × 2: the range of the values, infinite where open
 
 
 @dataclass(frozen=True)
 class Evidence:
-    """What was seen at n distinct arms, for T metrics."""
+    """What was seen at n distinct arms, for T metrics. See `Estimate` for the parts."""
 
     arms: np.ndarray  # n
     values: np.ndarray  # n × T means, NaN where never measured
-    variance: np.ndarray  # n × T noise variances of those means
-    single: np.ndarray  # (n + 1) × T noise variances of one more evaluation; last, at a new arm
+    weight: np.ndarray  # n × T: the evaluations that each mean is worth
+    single: np.ndarray  # (n + 1) × T cautious noise variances of one evaluation; last, at a new arm
+    expected: np.ndarray  # (n + 1) × T: the best guesses of them
     correlation: np.ndarray  # T × T, of one evaluation's noise
     overlap: np.ndarray  # n × T × T: the part of that correlation which the means keep
-    learned: np.ndarray  # n × T: where the noise is an estimate
-    freedom: np.ndarray  # T: replicates behind that estimate
-    doubtful: np.ndarray  # T: only exact repeats so far, but too few to call the metric deterministic
+    apart: np.ndarray  # n × T
+    unsure: np.ndarray  # n
+    source: np.ndarray  # T
+    freedom: np.ndarray  # T
+    doubtful: np.ndarray  # T
+    contradicted: np.ndarray  # T
     centre: np.ndarray  # T
     spread: np.ndarray  # T: a positive scale of the values
 
@@ -40,13 +44,51 @@ class Evidence:
         return ~np.isnan(self.values)
 
     @property
-    def correlated(self) -> bool:
-        return int(np.count_nonzero(self.correlation)) > len(self.correlation)
+    def learned(self) -> np.ndarray:
+        """``T``: where the noise is an estimate from the repeats alone."""
+        return (self.source == "repeats") & self.expected.any(0)
+
+    @property
+    def variance(self) -> np.ndarray:
+        """``n × T``: the noise of ``values``."""
+        return self.seen * self.single[:-1] / np.maximum(self.weight, 1e-100)
 
     @property
     def covariance(self) -> np.ndarray:
         """``n × T × T``: the noise of ``values``."""
         return with_correlation(self.variance, self.correlation * self.overlap)
+
+    @property
+    def correlated(self) -> bool:
+        return int(np.count_nonzero(self.correlation)) > len(self.correlation)
+
+    def typical(self) -> Self:
+        """With the best guess of the noise, and no allowance for doubt about it."""
+        return replace(self, single=self.expected)
+
+    def scaled(self, factor: np.ndarray) -> Self:
+        """With the learned noise times ``T`` factors: what a model, which also sees other arms, makes of it."""
+        change = self.expected * np.where(self.learned, factor - 1, 0)
+        return replace(self, expected=self.expected + change, single=self.single + change)
+
+    def tamed(self, directions: np.ndarray) -> Self:
+        """For a model of all arms together: wild means are left out, or drawn in to the edge of the others.
+
+        One on the bad side of a metric's entry in ``directions`` says nothing of its neighbours, unless there
+        are many. One on the good side does: they may be as good.
+        """
+        if not self.apart.any():
+            return self
+        tame = np.where(self.apart | ~self.seen, self.centre, self.values)
+        low, high = tame.min(0), tame.max(0)
+        extent = np.maximum(high - low, self.spread)
+        below, above = (np.where(directions == side, 1, GOOD_SIDE_REACH) * extent for side in (1, -1))
+        values = self.values.clip(low - below, high + above)
+        bad = self.apart & ((self.values - self.centre) * directions < 0)
+        values[bad & (bad.sum(0) <= np.maximum(FEW_APART * self.seen.sum(0), 2))] = np.nan
+        rows = np.vstack([self.apart, self.apart[:1] & False])
+        single, expected = (np.where(rows, part[-1], part) for part in (self.single, self.expected))
+        return replace(self, values=values, single=single, expected=expected)
 
 
 def with_correlation(variance: np.ndarray, correlation: np.ndarray) -> np.ndarray:
@@ -62,50 +104,71 @@ def column_moments(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return centre, np.sqrt((np.where(seen, values - centre, 0) ** 2).sum(0) / count)
 
 
-def fold(
-    tally: Tally, known: KnownNoise, resolution: np.ndarray, factor: np.ndarray | float = 1.0
+def fold(tally: Tally, known: KnownNoise, resolution: np.ndarray) -> Evidence:
+    """Fold a tally. ``resolution`` is the smallest scale to assume for each of the T metrics."""
+    size = len(resolution)
+    bounds = np.tile([-np.inf, np.inf], (size, 1)) if known.bounds is None else known.bounds
+    found = [estimate(tally.column(t), known.variance[t], bounds[t], resolution[t]) for t in range(size)]
+    return _joined(tally, found, known.correlation, resolution)
+
+
+def fold_exactly(tally: Tally, resolution: np.ndarray) -> Evidence:
+    """Fold a tally whose standard errors are exact, as BoTorch takes ``train_Yvar``."""
+    return _joined(
+        tally,
+        [_weighted(tally.column(t)) for t in range(len(resolution))],
+        np.eye(len(resolution)),
+        resolution,
+    )
+
+
+def _weighted(column: Column) -> Estimate:
+    variances = column.errors**2
+    precisions = 1 / np.maximum(variances, 1e-200)
+    mean, residuals = column.moments(precisions)
+    usual = np.append(column.total(variances) / np.maximum(column.counts, 1), variances.mean())
+    weight = np.maximum(usual[:-1], 1e-200) * column.total(precisions)
+    none = np.zeros(len(mean), dtype=bool)
+    return Estimate(mean, residuals, weight, usual, usual, none, none, 0)
+
+
+def _joined(
+    tally: Tally, found: list[Estimate], correlation: np.ndarray | None, resolution: np.ndarray
 ) -> Evidence:
-    """Fold a tally.
+    def each(name: str) -> np.ndarray:
+        return np.stack([np.asarray(getattr(metric, name)) for metric in found], axis=-1)
 
-    ``resolution`` is the smallest scale to assume for each metric. ``factor`` multiplies the variances
-    that are learned: it is what a model, which also sees the scatter between arms, makes of them.
-    """
-    count, mean, squares = tally.plain()
-    stated_count, precision, stated_mean, stated_variance = tally.stated()
-    centre, spread = column_moments(tally.first + np.where(count > 0, mean, stated_mean))
-    spread = np.maximum(spread, resolution)
-    freedom = np.maximum(count - 1, 0)
-    variance = np.tile(known.variance, (len(count) + 1, 1))
-    learned, doubtful = np.isnan(known.variance), np.zeros(len(centre), dtype=bool)
-    for metric in np.flatnonzero(learned):
-        repeats = freedom[:, metric].sum()
-        if squares[:, metric].sum() > repeats * (1e-9 * spread[metric]) ** 2:
-            variance[:, metric] = arm_variances(freedom[:, metric], squares[:, metric])
-            continue
-        two_valued = len(np.unique(tally.first[count[:, metric] > 0, metric])) <= 2
-        unsure = repeats < (_REPEATS_IF_TWO_VALUED if two_valued else _REPEATS)
-        variance[:, metric] = (0.3 * spread[metric]) ** 2 * unsure
-        learned[metric], doubtful[metric] = unsure, unsure and count[:, metric].any()
-    variance *= np.where(learned, factor, 1)
-
-    plain_precision = count / np.maximum(variance[:-1], 1e-200)
-    total = np.maximum(plain_precision + precision, 1e-300)
-    values = tally.first + plain_precision / total * mean + precision / total * stated_mean
-    # While standard errors are being given, the next one is expected to be like them.
-    typical = stated_variance.sum(0) / np.maximum(stated_count.sum(0), 1)
-    own = np.where(stated_count > 0, stated_variance / np.maximum(stated_count, 1), typical)
-    single = np.where(tally.stating, np.vstack([own, typical]), variance)
-    root = np.sqrt(np.maximum(count + stated_count, 1))
+    seen, shared = ~np.isnan(tally.values), _shared_rows(tally)
+    if correlation is None:
+        residuals = np.zeros(seen.T.shape)
+        residuals[seen.T] = np.concatenate([metric.residuals for metric in found])
+        correlation = clear_correlation(residuals.T, np.maximum(shared - 1, 0).sum(0))
+    centre, spread = column_moments(np.where(each("apart"), np.nan, each("mean")))
+    root = np.sqrt(np.maximum(tally.counts, 1))
     return Evidence(
         arms=tally.arms,
-        values=values,
-        variance=np.where((total < 1e150) & ~np.isnan(values), 1 / total, 0),
-        single=single,
-        correlation=clear_correlation(*tally.scatter()) if known.correlation is None else known.correlation,
-        overlap=tally.shared / (root[:, :, None] * root[:, None, :]),
-        learned=learned & (count > 0),
-        freedom=freedom.sum(0),
-        doubtful=doubtful,
+        values=each("mean"),
+        weight=each("weight"),
+        single=each("cautious"),
+        expected=each("expected"),
+        correlation=correlation,
+        overlap=shared / (root[:, :, None] * root[:, None, :]),
+        apart=each("apart"),
+        unsure=np.any(each("unsure"), axis=1),
+        source=each("source"),
+        freedom=each("freedom"),
+        doubtful=each("doubtful"),
+        contradicted=each("contradicted"),
         centre=centre,
-        spread=np.maximum(spread, np.sqrt(single[-1])),
+        spread=np.maximum.reduce([spread, resolution, np.sqrt(each("expected")[-1])]),
     )
+
+
+def _shared_rows(tally: Tally) -> np.ndarray:
+    """``n × T × T``: how many of an arm's rows hold both of two metrics."""
+    seen, (n, T) = ~np.isnan(tally.values), tally.counts.shape
+    complete = seen.all(1)
+    shared = np.tile(np.bincount(tally.slots[complete], minlength=n)[:, None, None], (1, T, T))
+    partial = ~complete & seen.any(1)
+    np.add.at(shared, tally.slots[partial], seen[partial, :, None] & seen[partial, None, :])
+    return shared

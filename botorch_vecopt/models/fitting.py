@@ -27,7 +27,7 @@ class Sample(NamedTuple):
     X: Tensor  # n × d
     Y: Tensor  # n × T, NaN where not measured
     noise: Tensor  # n × T variances
-    learned: Tensor  # n × T: 1 where the noise factor applies
+    learned: Tensor  # T: 1 where the noise factor applies
     freedom: Tensor  # T: the replicates behind the learned noise
 
 
@@ -45,7 +45,7 @@ def sample_of(structure: Structure, X: Tensor, evidence: Evidence) -> Sample:
     # Rounding makes the search take the very same path whatever the metrics' units and offsets.
     Y = ((evidence.values[rows] - evidence.centre) / evidence.spread).round(6)
     noise = (evidence.variance[rows] / evidence.spread**2).astype(np.float32)
-    others = Y, noise, evidence.learned[rows], evidence.freedom * ~evidence.doubtful
+    others = Y, noise, evidence.learned, evidence.freedom * ~evidence.doubtful
     return Sample(X[torch.as_tensor(rows, device=X.device)], *map(X.new_tensor, others))
 
 
@@ -90,13 +90,11 @@ def loss(prior: Prior, sample: Sample) -> Tensor:
 @torch.inference_mode(False)
 @torch.enable_grad()
 def most_probable(
-    structure: Structure, X: Tensor, evidence: Evidence, resolution: np.ndarray, start: Parameters | None
-) -> Parameters:
-    """The mode of the hyperparameters' posterior, searched from ``start`` if there is one.
-
-    ``X`` holds the ``n × d`` features of the evidence's arms.
-    """
-    sample = sample_of(structure, X, evidence)
+    structure: Structure, sample: Sample, evidence: Evidence, resolution: np.ndarray, start: Parameters | None
+) -> Prior:
+    """The prior of standardised metrics at its parameters' mode, searched from ``start`` if there is one."""
+    sample = Sample(*(part.clone() for part in sample))  # Tensors made in inference mode take no gradient.
+    X = sample.X
     prior = Prior(structure, *X.new_tensor([[0.0], [1.0]]).repeat(1, structure.num_metrics)).requires_grad_()
     named = dict(prior.named_parameters())
     parameters = list(named.values())
@@ -123,7 +121,7 @@ def most_probable(
         },
     )
     vector_to_parameters(X.new_tensor(found.x), parameters)
-    return {name: value.detach().cpu().numpy() for name, value in named.items()}
+    return prior.requires_grad_(False)
 
 
 def _hyperprior(prior: Prior, least: Parameters) -> np.ndarray:

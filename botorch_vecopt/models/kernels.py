@@ -6,6 +6,7 @@ Features lie in the unit cube, and metrics are standardised.
 import math
 from typing import Any
 
+import numpy as np
 import torch
 from gpytorch.kernels import Kernel
 from torch import Tensor
@@ -103,9 +104,11 @@ class MixedKernel(Kernel):
         centred = X - 0.5
         return centred / (1 - self.bend[:, None] * centred.clamp(-0.5, 0.5)) if self.rough else centred
 
-    def forward(self, x1: Tensor, x2: Tensor, diag: bool = False, **params: Any) -> Tensor:
+    def forward(
+        self, x1: Tensor, x2: Tensor, diag: bool = False, stretch: float = 1.0, **params: Any
+    ) -> Tensor:
         """``... × Q × n × m``, from ``... × (1 or Q) × n × d`` and ``... × (1 or Q) × m × d`` features."""
-        weights = numeric = self.lengthscale.reciprocal()
+        weights = numeric = (stretch * self.lengthscale).reciprocal()
         if self.categorical:
             numeric = weights.index_fill(-1, torch.tensor(self.categorical, device=x1.device), 0)
         a = self._bent(x1) * numeric
@@ -131,7 +134,6 @@ class CoregionKernel(Kernel):
         latent: The Q kernels k.
         separate: Whether kernel t serves metric t alone. Otherwise each B is of full rank.
         spread: ``T``: the metrics' scales.
-        own_effect_prior: The centre, the width and the bounds of the own effects' log variance.
     """
 
     def __init__(
@@ -139,7 +141,6 @@ class CoregionKernel(Kernel):
         latent: MixedKernel,
         separate: bool,
         spread: Tensor,
-        own_effect_prior: tuple[float, float, tuple[float, float]],
     ) -> None:
         super().__init__()
         self.latent, self.separate = latent, separate
@@ -147,7 +148,7 @@ class CoregionKernel(Kernel):
         (Q,), T = latent.batch_shape, len(spread)
         priors = [
             ("log_variance", (T,) if separate else (Q, T), constants.AMPLITUDE_PRIOR),
-            ("log_own_variance", (T,), own_effect_prior),
+            ("log_own_variance", (T,), constants.OWN_EFFECT_PRIOR),
         ]
         if not separate and T > 1:
             priors.append(("mixing", (Q, T * (T - 1) // 2), constants.MIXING_PRIOR))
@@ -183,6 +184,26 @@ class CoregionKernel(Kernel):
     def marginal(self) -> Tensor:
         """``T × T``: the covariance of any one arm."""
         return self.matrices.sum(0) + torch.diag_embed(self.own_variance + self.spread.square())
+
+    def smooth_parts(self, X: Tensor, shift: float) -> Tensor:
+        """``T × n × n``: each metric's smooth covariance at ``n × d`` features, with the log lengthscales
+        shifted.
+        """
+        latent = self.latent.forward(X[None], X[None], stretch=math.exp(shift))
+        return torch.einsum("qnm,qtt->tnm", latent, self.matrices)
+
+    def log_prior_shifted(self, metric: int, length: np.ndarray, amplitude: np.ndarray) -> np.ndarray:
+        """The log prior, but for a constant, with one metric's log lengthscales and log variance shifted."""
+        pairs: list[Any] = [(self.log_variance_prior, self.log_variance, (..., metric), amplitude)]
+        if self.separate:
+            pairs.append(
+                (self.latent.log_lengthscale_prior, self.latent.log_lengthscale, (metric, ...), length)
+            )
+        total = np.zeros(())
+        for law, value, part, shift in pairs:
+            offset, scale = (each[part].cpu().numpy().ravel() for each in (value - law.loc, law.scale))
+            total = total - (((offset + shift[..., None]) / scale) ** 2).sum(-1) / 2
+        return total
 
     def blocks(self, x1: Tensor, x2: Tensor, same: Tensor, coupled: bool) -> Tensor:
         """The `linalg` blocks between ``... × n × d`` and ``... × m × d`` features.

@@ -1,4 +1,4 @@
-"""One refit: hyperparameters and their widening, as plain data."""
+"""One refit: hyperparameters, what is left open of them, and their widening, as plain data."""
 
 from dataclasses import dataclass
 from functools import lru_cache
@@ -7,9 +7,10 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from botorch_vecopt.models.averaging import components, shifted
 from botorch_vecopt.models.calibration import widening
-from botorch_vecopt.models.evidence import KnownNoise, fold
-from botorch_vecopt.models.fitting import Parameters, most_probable
+from botorch_vecopt.models.evidence import Evidence
+from botorch_vecopt.models.fitting import Parameters, most_probable, sample_of
 from botorch_vecopt.models.prior import Prior, Structure
 from botorch_vecopt.models.tally import Tally
 
@@ -18,20 +19,25 @@ from botorch_vecopt.models.tally import Tally
 class Fit:
     """Fitted parameters, the scale that they refer to, and the data that they saw."""
 
-    parameters: Parameters
+    parameters: Parameters  # the mode
+    components: np.ndarray  # C × 3 × T: see `averaging.components`
     centre: np.ndarray
     spread: np.ndarray
     widening: np.ndarray  # 2 × T: see `calibration.widening`
+    surprising: np.ndarray  # the arms whose values the others predict very badly
     size: np.ndarray  # see `data_size`
 
     @property
     def noise_factor(self) -> np.ndarray:
         return np.exp(self.parameters["log_noise_factor"])
 
-    @lru_cache(maxsize=4)  # noqa: B019 (a fit is small, and serves many steps)
-    def prior(self, structure: Structure, device: torch.device) -> Prior:
-        """The fitted prior. It is shared, so it must not be changed."""
-        return built(structure, self.parameters, self.centre, self.spread, device)
+    @lru_cache(maxsize=12)  # noqa: B019 (a fit is small, and serves many steps)
+    def prior(self, structure: Structure, device: torch.device, component: int | None = None) -> Prior:
+        """The prior at the mode, or of a component. It is shared, so it must not be changed."""
+        parameters = (
+            self.parameters if component is None else shifted(self.parameters, self.components[component])
+        )
+        return built(structure, parameters, self.centre, self.spread, device)
 
 
 def built(
@@ -52,16 +58,22 @@ def data_size(tally: Tally) -> np.ndarray:
 def learn(
     structure: Structure,
     X: Tensor,
-    tally: Tally,
-    known: KnownNoise,
+    evidence: Evidence,
+    size: np.ndarray,
     resolution: np.ndarray,
     start: Parameters | None,
     delta: float = 0.05,
 ) -> Fit:
-    """Fit to a tally whose arms have the ``n × d`` features ``X``."""
-    evidence = fold(tally, known, resolution)
-    parameters = most_probable(structure, X, evidence, resolution, start)
+    """Fit to evidence whose arms have the ``n × d`` features ``X``.
+
+    The fit takes the best guess of the noise. A cautious one would explain away the arms' own effects.
+    """
+    evidence = evidence.typical()
+    sample = sample_of(structure, X, evidence)
+    mode = most_probable(structure, sample, evidence, resolution, start)
+    parameters = {name: value.cpu().numpy() for name, value in mode.named_parameters()}
     prior = built(structure, parameters, evidence.centre, evidence.spread, X.device)
-    refined = fold(tally, known, resolution, np.exp(parameters["log_noise_factor"]))
-    widths = widening(prior, X, refined, resolution, delta)
-    return Fit(parameters, evidence.centre, evidence.spread, widths, data_size(tally))
+    refined = evidence.scaled(np.exp(parameters["log_noise_factor"]))
+    widths, surprising = widening(prior, X, refined, resolution, delta)
+    mixture = components(mode, sample, (resolution / evidence.spread).astype(np.float32).astype(float))
+    return Fit(parameters, mixture, evidence.centre, evidence.spread, widths, evidence.arms[surprising], size)

@@ -21,20 +21,20 @@ from torch import Tensor
 from botorch_vecopt.constants import DEFAULT_EPSILON, TINY
 from botorch_vecopt.models.calibration import extrapolated, observation_noise
 from botorch_vecopt.models.conditioning import Conditioned
-from botorch_vecopt.models.evidence import KnownNoise, column_moments, fold, with_correlation
+from botorch_vecopt.models.evidence import KnownNoise, column_moments, fold, fold_exactly, with_correlation
 from botorch_vecopt.models.kernels import same_points
-from botorch_vecopt.models.learning import built, learn
-from botorch_vecopt.models.linalg import expand, stack, unstack
+from botorch_vecopt.models.learning import built, data_size, learn
+from botorch_vecopt.models.linalg import expand, posterior_cholesky, stack, unstack
 from botorch_vecopt.models.prior import KernelName, Prior, Structure
 from botorch_vecopt.models.tally import Tally
 
 
 class _Rows(NamedTuple):
-    """The data that a model is conditioned on."""
+    """Observations that were added after the fit."""
 
     X: Tensor  # batch × n × d, scaled
-    Y: Tensor  # batch × n × m
-    noise: Tensor  # batch × n × m variances, or batch × n × m × m covariances if the outputs are coupled
+    Y: Tensor  # batch × n × m, NaN where not measured
+    noise: Tensor  # batch × n × m × m
 
 
 class LMCModel(GPyTorchModel, GP):
@@ -64,6 +64,7 @@ class LMCModel(GPyTorchModel, GP):
         torch.Size([3, 2])
     """
 
+    _supports_cache_root = False  # BoTorch's low-rank update takes the outputs as independent.
     prior: Prior
     bounds: Tensor
     widths: Tensor
@@ -86,6 +87,7 @@ class LMCModel(GPyTorchModel, GP):
         _check(train_X, train_Y, train_Yvar, num_latents, kernel)
         self.train_inputs, self.train_targets = (train_X.detach(),), train_Y.detach()
         self._calibrate, self._outputs = calibrate, list(range(train_Y.shape[1]))
+        self._added: _Rows | None = None
         self._transform, X = input_transform, train_X.detach()
         if input_transform is not None:
             X = input_transform(X).detach()
@@ -117,12 +119,18 @@ class LMCModel(GPyTorchModel, GP):
         """Gather the replicates among ``n × d`` features, ``n × m`` outcomes and their variances."""
         (distinct, arms), values = X.unique(dim=0, return_inverse=True), Y.detach().double().cpu().numpy()
         errors = np.full_like(values, np.nan) if Yvar is None else Yvar.detach().double().sqrt().cpu().numpy()
-        self._tally, self._known = Tally(values.shape[1]), KnownNoise(np.full(values.shape[1], np.nan))
-        self._tally.add(arms.cpu().numpy(), values, errors)
+        self._tally = Tally.of(arms.cpu().numpy(), values, errors)
         spread = column_moments(values)[1]
         self._points, self._resolution = (
             distinct[self._tally.arms],
             np.where(spread > 0, DEFAULT_EPSILON * spread, 1),
+        )
+        unknown = KnownNoise(np.full(values.shape[1], np.nan))
+        exact = not np.isnan(errors[~np.isnan(values)]).any()
+        self._evidence = (
+            fold_exactly(self._tally, self._resolution)
+            if exact
+            else fold(self._tally, unknown, self._resolution).typical()
         )
 
     def _learn(self, start: "LMCModel | None") -> None:
@@ -130,24 +138,20 @@ class LMCModel(GPyTorchModel, GP):
         first = start and {
             name: value.detach().cpu().numpy() for name, value in start.prior.named_parameters()
         }
-        fit = learn(self._structure, X, self._tally, self._known, self._resolution, first or None)
+        fit = learn(
+            self._structure, X, self._evidence, data_size(self._tally), self._resolution, first or None
+        )
         self.prior = built(self._structure, fit.parameters, fit.centre, fit.spread, X.device)
         self.widths = X.new_tensor(fit.widening)
         self._condition_on_training_data()
 
     def _condition_on_training_data(self) -> None:
         factor = self.prior.log_noise_factor.detach().exp().cpu().numpy()
-        evidence, X = fold(self._tally, self._known, self._resolution, factor), self._scaled(self._points)
-        noise = observation_noise(self.prior, evidence)
-        single = (
-            with_correlation(evidence.single, evidence.correlation) if noise.ndim == 3 else evidence.single
-        )
-        self._noise = X.new_tensor(single[-1])
-        self._condition(_Rows(X, X.new_tensor(evidence.values), X.new_tensor(noise)))
-
-    def _condition(self, rows: _Rows) -> None:
-        self._rows = rows
-        self._posterior = Conditioned(self.prior, rows.X, same_points(rows.X, rows.X), rows.Y, rows.noise)
+        evidence, X = self._evidence.scaled(factor), self._scaled(self._points)
+        noise = X.new_tensor(observation_noise(self.prior, evidence))
+        self._Y, self._mean_noise = X.new_tensor(evidence.values), X.new_tensor(evidence.variance)
+        self._noise = X.new_tensor(with_correlation(evidence.single[-1:], evidence.correlation)[0])
+        self._posterior = Conditioned(self.prior, X, same_points(X, X), self._Y, noise)
 
     def custom_fit(self, mll: Any, **kwargs: Any) -> Any:
         """What ``fit_gpytorch_mll`` calls. The search goes on from the present hyperparameters."""
@@ -165,15 +169,17 @@ class LMCModel(GPyTorchModel, GP):
         """Follow a move to another device, but stay in float64."""
         device = fn(self.bounds).device
         super()._apply(lambda tensor: tensor.to(device), recurse)
-        self._points, self._noise = self._points.to(device), self._noise.to(device)
-        self._condition(_Rows(*(part.to(device) for part in self._rows)))
+        self._points, self._added = (
+            self._points.to(device),
+            self._added and _Rows(*(part.to(device) for part in self._added)),
+        )
+        self._condition_on_training_data()
         return self
 
     @property
     def likelihood(self) -> FixedNoiseGaussianLikelihood:
         """The noise of the arms' means, which BoTorch's fitting routines ask for."""
-        noise = self._rows.noise.diagonal(dim1=-2, dim2=-1) if self._posterior.coupled else self._rows.noise
-        return FixedNoiseGaussianLikelihood(noise.flatten(-2).clamp_min(1e-6))
+        return FixedNoiseGaussianLikelihood(self._mean_noise.flatten().clamp_min(1e-6))
 
     @property
     def num_outputs(self) -> int:
@@ -181,7 +187,7 @@ class LMCModel(GPyTorchModel, GP):
 
     @property
     def batch_shape(self) -> torch.Size:
-        return self._rows.Y.shape[:-2]
+        return self._added.Y.shape[:-2] if self._added else torch.Size()
 
     def transform_inputs(self, X: Tensor, input_transform: torch.nn.Module | None = None) -> Tensor:
         """``... × q × d`` features after the input transform."""
@@ -197,14 +203,34 @@ class LMCModel(GPyTorchModel, GP):
         return full
 
     def _noise_of(self, variance: Tensor | None, shape: torch.Size) -> Tensor:
-        """The noise of ``... × q`` evaluations, in the form that the data have."""
+        """The ``... × q × m × m`` noise of evaluations, given any ``... × q × m`` variances."""
         if variance is None:
             return self._noise.expand(*shape, *self._noise.shape)
-        variance = self._all_outputs(variance.expand(*shape, self.num_outputs), 0)
-        return torch.diag_embed(variance) if self._posterior.coupled else variance
+        return torch.diag_embed(self._all_outputs(variance.expand(*shape, self.num_outputs), 0))
 
     def _moments(self, X: Tensor) -> tuple[Tensor, Tensor]:
-        """The ``... × q × m`` mean and ``... × q × m × q × m`` covariance at ``... × q × d`` scaled points."""
+        """The ``... × q × m`` mean and ``... × q × m × q × m`` covariance at ``... × q × d`` scaled points.
+
+        Added observations update the widened posterior, so that fantasies average to it.
+        """
+        if (added := self._added) is None:
+            return self._fitted_moments(X)
+        batch, size = torch.broadcast_shapes(X.shape[:-2], added.X.shape[:-2]), added.Y.shape[-2:].numel()
+        mean, covariance = self._fitted_moments(_joined(added.X, X, batch, 2))
+        mean, joint = mean.flatten(-2), covariance.flatten(-2).flatten(-3, -2)
+        seen = ~added.Y.isnan().flatten(-2)
+        gram = joint[..., :size, :size] + _block_diagonal(added.noise).flatten(-2).flatten(-3, -2)
+        factor = posterior_cholesky(gram * (seen[..., None] & seen[..., None, :]) + torch.diag_embed(~seen))
+        loadings = torch.linalg.solve_triangular(
+            factor, joint[..., :size, size:] * seen[..., None], upper=False
+        )
+        residuals = (added.Y.flatten(-2).nan_to_num() - mean[..., :size]) * seen
+        whitened = torch.linalg.solve_triangular(factor, residuals[..., None], upper=False)
+        mean = (mean[..., size:] + (loadings.mT @ whitened)[..., 0]).unflatten(-1, (X.shape[-2], -1))
+        return mean, expand((joint[..., size:, size:] - loadings.mT @ loadings).unsqueeze(-3), mean.shape[-1])
+
+    def _fitted_moments(self, X: Tensor) -> tuple[Tensor, Tensor]:
+        """`_moments` at ``... × q × d`` points, given the training data alone."""
         fitted, size = self._posterior, self._structure.num_metrics
         same = same_points(X, fitted.X)
         explained = fitted.explain(X, same)
@@ -213,7 +239,7 @@ class LMCModel(GPyTorchModel, GP):
         )
         if self._calibrate:
             variance = unstack(blocks.diagonal(dim1=-2, dim2=-1), size).clamp_min(TINY**2)
-            seen = (same[..., None] & ~self._rows.Y.isnan().unsqueeze(-3)).any(-2)
+            seen = (same[..., None] & ~self._Y.isnan().unsqueeze(-3)).any(-2)
             factors = stack(self.widths[0] ** extrapolated(self.widths[1], variance, seen), fitted.coupled)
             blocks = blocks * factors[..., None] * factors[..., None, :]
         return fitted.mean(explained), expand(blocks, size)
@@ -229,8 +255,7 @@ class LMCModel(GPyTorchModel, GP):
         mean, covariance = self._moments(self._scaled(self.transform_inputs(X)))
         if observation_noise is not False:
             noise = self._noise_of(None if observation_noise is True else observation_noise, mean.shape[:-1])
-            noise = noise if self._posterior.coupled else torch.diag_embed(noise)
-            covariance = covariance + torch.diag_embed(noise.movedim(-3, -1), dim1=-4, dim2=-2)
+            covariance = covariance + _block_diagonal(noise)
         shown = (
             self._outputs if output_indices is None else [self._outputs[index] for index in output_indices]
         )
@@ -249,6 +274,8 @@ class LMCModel(GPyTorchModel, GP):
         """A copy that shares the data, and has hyperparameters of its own."""
         twin = copy.copy(self)
         twin._modules, twin._buffers = copy.deepcopy((self._modules, self._buffers))
+        twin._posterior = copy.copy(self._posterior)
+        twin._posterior.prior = twin.prior
         return twin
 
     def subset_output(self, idcs: list[int]) -> Self:
@@ -258,7 +285,6 @@ class LMCModel(GPyTorchModel, GP):
             [self._outputs[index] for index in idcs],
             self.train_targets[..., idcs],
         )
-        twin._condition(self._rows)
         return twin
 
     def condition_on_observations(
@@ -271,11 +297,21 @@ class LMCModel(GPyTorchModel, GP):
         batch, twin = torch.broadcast_shapes(X.shape[:-2], Y.shape[:-2], self.batch_shape), self._twin()
         noise = self._noise_of(noise, torch.Size([*batch, X.shape[-2]]))
         new = self._scaled(self.transform_inputs(X)), self._all_outputs(Y, torch.nan), noise
-        parts = zip(self._rows, new, (2, 2, 2 + self._posterior.coupled), strict=True)
-        twin._condition(_Rows(*(_joined(old, added, batch, rank) for old, added, rank in parts)))
+        old = self._added or _Rows(new[0][..., :0, :], new[1][..., :0, :], noise[..., :0, :, :])
+        twin._added = _Rows(
+            *(_joined(a, b, batch, rank) for a, b, rank in zip(old, new, (2, 2, 3), strict=True))
+        )
         twin.train_inputs = (_joined(self.train_inputs[0], X, batch, 2),)
         twin.train_targets = _joined(self.train_targets, Y, batch, 2)
         return twin
+
+    def get_fantasy_model(
+        self, inputs: Tensor, targets: Tensor, noise: Tensor | None = None, **kwargs: Any
+    ) -> Self:
+        """How a ``ModelListGP`` conditions a member on ``batch × q`` values at ``batch × q × d`` points."""
+        return self.condition_on_observations(
+            inputs, targets[..., None], None if noise is None else noise[..., None]
+        )
 
     def fantasize(
         self,
@@ -299,6 +335,11 @@ class LMCModel(GPyTorchModel, GP):
         if evaluation_mask is not None:
             outcomes = outcomes.masked_fill(~evaluation_mask.bool(), torch.nan)
         return self.condition_on_observations(X, outcomes, observation_noise)
+
+
+def _block_diagonal(blocks: Tensor) -> Tensor:
+    """``... × q × m × m`` as ``... × q × m × q × m``."""
+    return torch.diag_embed(blocks.movedim(-3, -1), dim1=-4, dim2=-2)
 
 
 def _joined(old: Tensor, new: Tensor, batch: torch.Size, rank: int) -> Tensor:

@@ -26,7 +26,6 @@ class Structure:
     kernel: KernelName = "mixed"
     categorical: tuple[int, ...] = ()
     skewed: bool = False  # whether each metric's `Warp` is learned
-    discrete: bool = False  # whether the arms are combinations of a few settings
 
 
 class Prior(Module):
@@ -38,12 +37,11 @@ class Prior(Module):
     def __init__(self, structure: Structure, centre: Tensor, spread: Tensor) -> None:
         super().__init__()
         self.structure, T, Q = structure, structure.num_metrics, structure.num_latents
-        own = constants.DISCRETE_OWN_EFFECT_PRIOR if structure.discrete else constants.OWN_EFFECT_PRIOR
         with centre.device:
             latent = MixedKernel(
                 Q or T, structure.num_features, structure.categorical, structure.kernel == "mixed", Q > 1
             )
-            self.covar_module = CoregionKernel(latent, not Q, spread, own)
+            self.covar_module = CoregionKernel(latent, not Q, spread)
             self.register_buffer("centre", centre)
             register(self, "log_noise_factor", 0 * centre, *constants.NOISE_FACTOR_PRIOR[1:])
             if structure.skewed:

@@ -23,6 +23,8 @@ class Draws:
     centre: Tensor  # M × R: the mean, or the corner
     metric_errors: Tensor  # S × num_drawn × T: the metrics less their mean
     score_errors: Tensor  # S × M × R
+    eligible: Tensor  # num_drawn: the arms that may be returned
+    preferred: Tensor | None  # num_drawn: if given, any other arm is returned only where it is needed
     inflation: float = 1.0  # the factor on the errors
 
     def __len__(self) -> int:

@@ -26,7 +26,6 @@ class Goal:
     constraint_rows: Tensor  # C × T
     constraint_bounds: Tensor  # C
     constraint_slack: Tensor  # C
-    dense: bool = False  # whether to return the whole estimated front where that adds no risk
 
     @property
     def num_facets(self) -> int:

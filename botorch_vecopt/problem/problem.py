@@ -1,6 +1,6 @@
 """A study's settings: checked once, and then plain data."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import asdict, dataclass, field, fields, replace
 from numbers import Integral, Real
 from typing import Any
@@ -13,7 +13,7 @@ from torch import Tensor
 from botorch_vecopt.models.evidence import KnownNoise
 from botorch_vecopt.order.cone import Cone
 from botorch_vecopt.order.geometry import Geometry
-from botorch_vecopt.order.names import MAX_OBJECTIVES, Name, parse_objectives
+from botorch_vecopt.order.names import MAX_OBJECTIVES, Name, parse_objectives, position
 from botorch_vecopt.order.tables import as_numbers, by_name, named_columns, objective_tolerances, per_name
 from botorch_vecopt.problem.constraints import Constraint, parse_constraints
 from botorch_vecopt.problem.goal import Goal
@@ -66,6 +66,7 @@ class Problem:
         noise_cov: Any = None,
         constraints: Sequence[str | Constraint] | None = None,
         costs: Any = None,
+        bounds: Any = None,
         max_evaluations: int | None = None,
         seed: int | None = None,
     ) -> "Problem":
@@ -88,7 +89,9 @@ class Problem:
             epsilon=parse_epsilon(epsilon, metrics, len(names)),
             delta=float(delta),
             guarantee=guarantee,
-            noise=_parse_noise(noise_std, noise_cov, metrics, len(names)),
+            noise=replace(
+                _parse_noise(noise_std, noise_cov, metrics, len(names)), bounds=_parse_bounds(bounds, metrics)
+            ),
             constraints=limits,
             costs=costs,
             max_evaluations=None
@@ -114,12 +117,23 @@ class Problem:
     def exact(self) -> bool:
         return bool(self.epsilon[0] == 0)
 
-    def promise(self, units: np.ndarray, like: Tensor, dense: bool = False) -> Guarantee:
+    def check_bounds(self, values: np.ndarray, row_name: Callable[[int], str]) -> None:
+        """Refuse ``n × T`` values that lie outside their metrics' bounds."""
+        if (bounds := self.noise.bounds) is not None and (
+            outside := (values < bounds[:, 0]) | (values > bounds[:, 1])
+        ).any():
+            row, column = np.argwhere(outside)[0]
+            raise ValueError(
+                f"{row_name(row)} has {values[row, column]:g} for {self.metrics[column]!r}, outside its "
+                f"bounds ({bounds[column, 0]:g}, {bounds[column, 1]:g})."
+            )
+
+    def promise(self, units: np.ndarray, like: Tensor) -> Guarantee:
         """The guarantee on the `goal`. The last one is kept, since a cone's geometry takes a solver."""
-        if (key := (units.tobytes(), like.device, dense)) not in self._promises:
+        if (key := (units.tobytes(), like.device)) not in self._promises:
             kind = Exact if self.exact else GUARANTEES[self.guarantee]
             self._promises.clear()
-            self._promises[key] = kind(replace(self.goal(units, like), dense=dense))
+            self._promises[key] = kind(self.goal(units, like))
         return self._promises[key]
 
     def goal(self, units: np.ndarray, like: Tensor) -> Goal:
@@ -204,3 +218,21 @@ def _parse_noise(deviation: Any, covariance: Any, metrics: list[Name], num_objec
     correlation[: len(matrix), : len(matrix)] = (scaled + scaled.T) / 2 * (1 - 2e-6)
     np.fill_diagonal(correlation, 1)
     return KnownNoise(variance, correlation)
+
+
+def _parse_bounds(given: Any, metrics: list[Name]) -> np.ndarray | None:
+    if given is None:
+        return None
+    if not isinstance(given, Mapping):
+        raise ValueError(
+            f"bounds must be a dict such as {{'yield': (0, 100), 'size': (0, None)}}; got {given!r}."
+        )
+    bounds = np.tile([-np.inf, np.inf], (len(metrics), 1))
+    for name, pair in given.items():
+        ends = as_numbers(pair, f"The bounds of {name!r}")
+        if ends.shape != (2,) or ends[0] >= ends[1]:
+            raise ValueError(
+                f"The bounds of {name!r} must be (low, high), with None for an open end; got {pair!r}."
+            )
+        bounds[position(name, metrics, "bounds")] = np.where(np.isnan(ends), [-np.inf, np.inf], ends)
+    return bounds

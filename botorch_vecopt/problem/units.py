@@ -4,6 +4,7 @@ import numpy as np
 
 from botorch_vecopt.constants import DEFAULT_EPSILON
 from botorch_vecopt.models.evidence import column_moments
+from botorch_vecopt.models.outliers import tame_range
 from botorch_vecopt.problem.problem import Problem
 
 
@@ -20,7 +21,7 @@ def carried_units(units: np.ndarray, stated_before: np.ndarray, stated: np.ndarr
 
 def quartile_units(units: np.ndarray, values: np.ndarray) -> np.ndarray:
     """Fix open units at a tenth of the values' interquartile range, where that is positive."""
-    low, high = np.nanquantile(values, [0.25, 0.75], axis=0)
+    low, high = np.nanquantile(_tame(values), [0.25, 0.75], axis=0)
     return np.where(np.isnan(units) & (high > low), DEFAULT_EPSILON * (high - low), units)
 
 
@@ -28,10 +29,25 @@ def stand_in_units(units: np.ndarray, values: np.ndarray) -> np.ndarray:
     """Fill open units, for now, with a tenth of the values' standard deviation."""
     if not np.isnan(units).any():
         return units
-    spread = column_moments(values)[1]
+    # A rate that has only been 0, or only 1, is taken to vary by a tenth.
+    rate = ((values == 0) | (values == 1) | np.isnan(values)).all(0)
+    spread = np.maximum(column_moments(_tame(values))[1], 0.1 * rate)
     return np.where(np.isnan(units), np.where(spread > 0, DEFAULT_EPSILON * spread, 1), units)
 
 
 def estimated_units(problem: Problem, estimates: np.ndarray) -> np.ndarray:
     """The units, with any open ones taken from a model's ``n × T`` estimates."""
     return stand_in_units(quartile_units(stated_units(problem), estimates), estimates)
+
+
+def _tame(values: np.ndarray) -> np.ndarray:
+    """``n × T`` values with NaN for those beyond a cliff, which must not set the scale."""
+    low, high = np.array([tame_range(column, _core(column)) for column in values.T]).T
+    return np.where((values < low) | (values > high), np.nan, values)
+
+
+def _core(values: np.ndarray) -> float:
+    """A first guess of a metric's unit, which up to half of its distinct values cannot spoil."""
+    levels = np.unique(values[~np.isnan(values)])
+    span = max(len(levels) // 2 - 1, 1)
+    return DEFAULT_EPSILON * float((levels[span:] - levels[:-span]).min()) if len(levels) > 1 else 0.0

@@ -1,7 +1,7 @@
 """Ask and tell."""
 
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import Executor
 from contextlib import closing
 from dataclasses import replace
@@ -53,11 +53,13 @@ class Study:
         constraints: Bounds such as ``"memory <= 512"``, on objectives or on other metrics.
         costs: The cost of measuring each metric, for `ask_measurements`.
         targets: The features of the arms to rank, where they differ from the pool.
-        max_evaluations: Ends the run, uncertified. The default is the larger of 10,000 and 100 per arm,
+        max_evaluations: Ends the run, uncertified. The default is the larger of 100,000 and 100 per arm,
             or a million for arms without features.
         seed: Fixes every random choice.
         model: A function of ``(train_X, train_Y, train_Yvar)`` that returns a fitted BoTorch model, to use in
             place of the package's own Gaussian process.
+        bounds: The range that a metric's values can take, by name, with None for an open end. A certificate
+            then allows for rare values at those ends, though none has been seen.
 
     Example:
         >>> means = np.array([[1.0, 0.0], [0.0, 1.0], [-1.0, -1.0]])
@@ -87,6 +89,7 @@ class Study:
         max_evaluations: int | None = None,
         seed: int | None = None,
         model: Factory | None = None,
+        bounds: Mapping[Name, tuple[float | None, float | None]] | None = None,
     ) -> None:
         problem = Problem.parse(
             objectives,
@@ -98,6 +101,7 @@ class Study:
             noise_cov=noise_cov,
             constraints=constraints,
             costs=costs,
+            bounds=bounds,
             max_evaluations=max_evaluations,
             seed=seed,
         )
@@ -197,7 +201,9 @@ class Study:
         if "arm" not in [*problem.metrics, *self._pool]:
             check_pairing(Y, arms, "Y")
             check_pairing(sem, arms, "sem")
-        self._engine.tell(arms, *read_outcomes(Y, sem, len(arms), problem.metrics, problem.costs is not None))
+        values, errors = read_outcomes(Y, sem, len(arms), problem.metrics, problem.costs is not None)
+        problem.check_bounds(values, lambda row: f"Row {row} of Y")
+        self._engine.tell(arms, values, errors)
 
     def cancel(self, arms: Any) -> None:
         """Stop waiting for these pending positions."""

@@ -2,9 +2,9 @@
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Callable
-from dataclasses import dataclass
-from typing import ClassVar, Literal
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any, ClassVar, Literal
 
 import numpy as np
 from torch import Tensor
@@ -38,6 +38,11 @@ class Data:
     tally: Tally
     resolution: np.ndarray  # T: the smallest difference that matters in each metric
     goal: Goal
+    models: dict[Any, Any] = field(default_factory=dict)  # what a surrogate has built from these very data
+
+    @cached_property
+    def evidence(self) -> Evidence:
+        return fold(self.tally, self.problem.noise, self.resolution)
 
 
 class Surrogate(ABC):
@@ -51,12 +56,16 @@ class Surrogate(ABC):
         """How many distinct evaluated arms it can take."""
         return math.inf
 
+    def can_model(self, tally: Tally) -> bool:
+        """Whether there is enough for any belief."""
+        return bool(tally.counts.any(0).all())
+
     def fit(self, data: Data, previous: Fit | None, now: bool) -> Fit | None:
         """New hyperparameters if they are due, or ``now`` if there is any new data; else ``previous`` itself."""
         return None
 
     def evidence(self, data: Data, fit: Fit | None) -> Evidence:
-        return fold(data.tally, data.problem.noise, data.resolution)
+        return data.evidence
 
     @abstractmethod
     def belief(self, data: Data, evidence: Evidence, fit: Fit | None) -> Belief:
@@ -66,8 +75,6 @@ class Surrogate(ABC):
         """``d``: the shortest distance along each feature over which the metrics vary, if it is known."""
         return None
 
-    def outlook(
-        self, data: Data, evidence: Evidence, belief: Callable[[], Belief], fit: Fit | None
-    ) -> Outlook:
+    def outlook(self, data: Data, evidence: Evidence, fit: Fit | None) -> Outlook:
         """Predictions beyond the domain's arms. Only a smooth surrogate is asked for them."""
         raise NotImplementedError

@@ -12,10 +12,11 @@ from torch import Tensor
 from botorch_vecopt.domains.base import Outlook
 from botorch_vecopt.models.evidence import Evidence
 from botorch_vecopt.models.learning import Fit
+from botorch_vecopt.models.tally import Tally
 from botorch_vecopt.surrogates.base import Data, Surrogate
 from botorch_vecopt.surrogates.beliefs.base import Belief, deviations
-from botorch_vecopt.surrogates.beliefs.external import ModelBelief
-from botorch_vecopt.surrogates.beliefs.pinned import PinnedBelief
+from botorch_vecopt.surrogates.beliefs.external import model_belief
+from botorch_vecopt.surrogates.beliefs.own_effects import with_own_effects
 from botorch_vecopt.surrogates.process import MAX_DISTINCT
 
 Factory = Callable[[Tensor, Tensor, Tensor | None], Model]
@@ -34,12 +35,20 @@ class FactorySurrogate(Surrogate):
     def max_arms(self, num_metrics: int) -> float:
         return MAX_DISTINCT
 
-    def _model(self, data: Data, evidence: Evidence) -> Model:
+    def can_model(self, tally: Tally) -> bool:
+        return bool(tally.counts.all(1).any())
+
+    def _model(self, data: Data) -> Model:
+        """The factory is called once for the same data."""
+        if self.factory not in data.models:
+            data.models[self.factory] = self._built(data)
+        return data.models[self.factory]
+
+    def _built(self, data: Data) -> Model:
+        evidence = data.evidence.typical().tamed(data.goal.directions.cpu().numpy())
         domain, complete = data.domain, evidence.seen.all(1)
-        if not complete.any():
-            raise ValueError("model= needs an arm with a value of every metric.")
         X = domain.one_hot(domain.features[evidence.arms[complete]])
-        unknown = evidence.learned.any(0) & (evidence.freedom == 0)
+        unknown = evidence.learned & (evidence.freedom == 0)
         variance = np.maximum(evidence.variance, _LEAST_NOISE * evidence.spread**2)[complete]
         with manual_seed(data.problem.seed), torch.enable_grad():  # so that a resumed run gets the same model
             Yvar = None if unknown.all() else X.new_tensor(variance)
@@ -52,19 +61,17 @@ class FactorySurrogate(Surrogate):
         return model
 
     def belief(self, data: Data, evidence: Evidence, fit: Fit | None) -> Belief:
-        belief = ModelBelief(self._model(data, evidence), data.domain.one_hot(data.domain.features))
-        exact = evidence.seen & (evidence.variance == 0)
-        return PinnedBelief(belief, evidence, exact | (evidence.seen & ~evidence.seen.all(1, keepdims=True)))
+        belief = model_belief(self._model(data), data.domain.one_hot(data.domain.features))
+        unmodelled = evidence.apart | ~evidence.seen.all(1, keepdims=True)
+        return with_own_effects(
+            belief, evidence, data.resolution, evidence.seen & (unmodelled | (evidence.variance == 0))
+        )
 
-    def outlook(
-        self, data: Data, evidence: Evidence, belief: Callable[[], Belief], fit: Fit | None
-    ) -> Outlook:
-        pinned = belief()
-        assert isinstance(pinned, PinnedBelief) and isinstance(pinned.base, ModelBelief)
-        model, domain, goal = pinned.base.model, data.domain, data.goal
+    def outlook(self, data: Data, evidence: Evidence, fit: Fit | None) -> Outlook:
+        model, domain, goal = self._model(data), data.domain, data.goal
 
         def scores(features: np.ndarray) -> Tensor:
-            there = ModelBelief(model, domain.one_hot(domain.features.new_tensor(features)))
+            there = model_belief(model, domain.one_hot(domain.features.new_tensor(features)))
             mean = goal.scores(there.mean)
             return torch.stack([mean, mean + deviations(there.covariance, goal.rows)])
 
@@ -73,10 +80,19 @@ class FactorySurrogate(Surrogate):
 
 @dataclass(frozen=True)
 class FittedSurrogate(Surrogate):
-    """The belief of a model that the user has fitted, noise and all."""
+    """A model that the user has fitted.
+
+    The ledger holds its training data, with its noise as their errors.
+    """
 
     form, learns = "smooth", False
     make_belief: Callable[[], Belief]
 
+    def can_model(self, tally: Tally) -> bool:
+        return True
+
     def belief(self, data: Data, evidence: Evidence, fit: Fit | None) -> Belief:
-        return self.make_belief()
+        belief = self.make_belief()
+        if not evidence.seen.any(0).all():  # The model hides its data.
+            return belief
+        return with_own_effects(belief, evidence, data.resolution, evidence.apart)

@@ -4,32 +4,38 @@ import hashlib
 from typing import Any
 
 import torch
+from botorch.models.gpytorch import BatchedMultiOutputGPyTorchModel
 from botorch.models.model import Model, ModelList
 from torch import Tensor
 
 
-def training_inputs(model: Any, width: int) -> list[Tensor] | None:
-    """For each output, the ``n × width`` points at which the model has seen it, if it shows them."""
+def training_data(model: Any, width: int) -> list[tuple[Tensor, Tensor]] | None:
+    """For each output, the ``n × width`` points and the ``n`` raw values that the model has seen, if it shows
+    them.
+    """
     if isinstance(model, ModelList):
-        members = [training_inputs(member, width) for member in model.models]
-        return None if None in members else [inputs for member in members for inputs in member or ()]
+        members = [training_data(member, width) for member in model.models]
+        return None if None in members else [output for member in members for output in member or ()]
     transformed = getattr(model, "_has_transformed_inputs", False)
     inputs = (
         model._original_train_inputs if transformed else (getattr(model, "train_inputs", None) or [None])[0]
     )
-    if inputs is None:
+    if inputs is None or (targets := getattr(model, "train_targets", None)) is None:
         return None
     inputs = inputs.reshape(-1, *inputs.shape[-2:])[0]
+    # BoTorch keeps the outputs of a batched model first.
+    first = isinstance(model, BatchedMultiOutputGPyTorchModel) or targets.ndim == 1
+    targets = targets.reshape(-1, len(inputs)).T[:, : model.num_outputs] if first else targets
+    if (transform := getattr(model, "outcome_transform", None)) is not None:
+        targets = transform.untransform(targets, X=inputs)[0]
     if (column := getattr(model, "_task_feature", None)) is not None and inputs.shape[1] == width + 1:
         # The rows of other tasks inform the model, but are no evaluations of its outputs.
         features = inputs[:, torch.arange(width + 1, device=inputs.device) != column % (width + 1)]
-        return [features[inputs[:, column] == task] for task in model._output_tasks]
-    if inputs.shape[1] != width:
+        rows = [inputs[:, column] == task for task in model._output_tasks]
+        return [(features[own], targets[own, 0]) for own in rows]
+    if targets.shape != (len(inputs), model.num_outputs) or inputs.shape[1] != width:
         return None
-    targets = getattr(model, "train_targets", None)
-    if targets is not None and targets.shape == (len(inputs), model.num_outputs) and targets.isnan().any():
-        return [inputs[~values.isnan()] for values in targets.T]
-    return [inputs] * model.num_outputs
+    return [(inputs[~values.isnan()], values[~values.isnan()]) for values in targets.T]
 
 
 def fingerprint(model: Model) -> bytes:

@@ -1,20 +1,23 @@
 """The package's own Gaussian process as a surrogate."""
 
-from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import cache
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from botorch_vecopt.constants import REFIT_GROWTH
+from botorch_vecopt.constants import REFIT_GROWTH, STRATA
 from botorch_vecopt.domains.base import Outlook
-from botorch_vecopt.models.evidence import Evidence, fold
+from botorch_vecopt.models.calibration import warped
+from botorch_vecopt.models.evidence import Evidence
 from botorch_vecopt.models.learning import Fit, data_size, learn
 from botorch_vecopt.models.prior import Structure
 from botorch_vecopt.surrogates.base import Data, Surrogate
 from botorch_vecopt.surrogates.beliefs.base import Belief, deviations
 from botorch_vecopt.surrogates.beliefs.gaussian_process import GaussianProcessBelief
+from botorch_vecopt.surrogates.beliefs.mixture import MixtureBelief
+from botorch_vecopt.surrogates.beliefs.own_effects import with_arms_apart
 
 MAX_DISTINCT, _MAX_COUPLED_ENTRIES = 5000, 12_000
 
@@ -38,42 +41,45 @@ class ProcessSurrogate(Surrogate):
             "mixed",
             domain.categorical,
             True,
-            domain.discrete,
         )
 
     def fit(self, data: Data, previous: Fit | None, now: bool) -> Fit:
-        problem, tally = data.problem, data.tally
+        size = data_size(data.tally)
         if previous is not None:
-            size = data_size(tally)
             grown = size >= previous.size * np.array(REFIT_GROWTH)[:, None] + 1
-            grown[2] &= np.isnan(problem.noise.variance)  # Replicates matter only if the noise is learned.
+            grown[2] &= np.isnan(
+                data.problem.noise.variance
+            )  # Replicates matter only if the noise is learned.
             if not (size != previous.size if now else grown).any():
                 return previous
-        features = data.domain.features[tally.arms]
+        evidence, features = _tamed(data, data.evidence), data.domain.features[data.tally.arms]
+        # On quite another scale, as when a wild value has just been recognised, the last mode is no guide.
+        alike = previous is not None and (np.abs(np.log(previous.spread / evidence.spread)) < 1).all()
+        start = previous.parameters if previous and alike else None
         return learn(
-            self._structure(data),
-            features,
-            tally,
-            problem.noise,
-            data.resolution,
-            previous.parameters if previous else None,
-            problem.delta,
+            self._structure(data), features, evidence, size, data.resolution, start, data.problem.delta
         )
 
     def evidence(self, data: Data, fit: Fit | None) -> Evidence:
         assert fit is not None
-        return fold(
-            data.tally,
-            data.problem.noise,
-            data.resolution,
-            fit.noise_factor,
-        )
+        return data.evidence.scaled(fit.noise_factor)
 
     def belief(self, data: Data, evidence: Evidence, fit: Fit | None) -> Belief:
         assert fit is not None
-        features = data.domain.features
-        prior = fit.prior(self._structure(data), features.device)
-        return GaussianProcessBelief(evidence, features, prior, fit.widening, data.goal.directions)
+        features, structure, tame = data.domain.features, self._structure(data), _tamed(data, evidence)
+        mode, directions = fit.prior(structure, features.device), data.goal.directions
+        on_scale = cache(lambda: warped(mode, features[tame.arms], tame))
+
+        def component(index: int) -> Belief:
+            prior = fit.prior(structure, features.device, index)
+            return GaussianProcessBelief(tame, features, prior, fit.widening, directions, on_scale())
+
+        def typical() -> Belief:
+            unwidened = np.stack([np.ones_like(fit.spread), fit.widening[1]])
+            return GaussianProcessBelief(tame.typical(), features, mode, unwidened, directions)
+
+        separable = not (self.num_latents or evidence.correlated)
+        return with_arms_apart(MixtureBelief(STRATA, component, typical, separable), evidence)
 
     def finest_scales(self, data: Data, fit: Fit | None) -> Tensor | None:
         return (
@@ -82,13 +88,12 @@ class ProcessSurrogate(Surrogate):
             else None
         )
 
-    def outlook(
-        self, data: Data, evidence: Evidence, belief: Callable[[], Belief], fit: Fit | None
-    ) -> Outlook:
+    def outlook(self, data: Data, evidence: Evidence, fit: Fit | None) -> Outlook:
         """Only the smooth part counts: every new point has an effect of its own, which would never let a
         search end.
         """
         assert fit is not None
+        evidence = _tamed(data, evidence).typical()
         goal, seen = data.goal, data.domain.features[evidence.arms]
         prior, evidence = (
             fit.prior(self._structure(data), seen.device),
@@ -102,3 +107,7 @@ class ProcessSurrogate(Surrogate):
             return torch.stack([mean, mean + deviations(smooth, goal.rows)])
 
         return scores
+
+
+def _tamed(data: Data, evidence: Evidence) -> Evidence:
+    return evidence.tamed(data.goal.directions.cpu().numpy())

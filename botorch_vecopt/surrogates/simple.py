@@ -6,6 +6,7 @@ from botorch_vecopt.surrogates.base import Data, Surrogate
 from botorch_vecopt.surrogates.beliefs.base import Belief
 from botorch_vecopt.surrogates.beliefs.independent import IndependentBelief
 from botorch_vecopt.surrogates.beliefs.linear import LinearBelief, linear_basis
+from botorch_vecopt.surrogates.beliefs.own_effects import with_arms_apart
 
 
 class IndependentSurrogate(Surrogate):
@@ -23,4 +24,5 @@ class LinearSurrogate(Surrogate):
     form = "linear"
 
     def belief(self, data: Data, evidence: Evidence, fit: Fit | None) -> Belief:
-        return LinearBelief(evidence, linear_basis(data.domain))
+        tame = evidence.tamed(data.goal.directions.cpu().numpy())
+        return with_arms_apart(LinearBelief(tame, linear_basis(data.domain)), evidence)

@@ -4,12 +4,10 @@ import torch
 from scipy.stats import norm
 
 from botorch_vecopt import PSIPS, Challenger, Study, score
-from botorch_vecopt.inference import stopping
 from botorch_vecopt.inference.answer import Answer, best_answer
 from botorch_vecopt.inference.assessment import needed_tolerance
 from botorch_vecopt.inference.contenders import bounded
 from botorch_vecopt.inference.risk import allowed_risk
-from botorch_vecopt.inference.stopping import certify
 from botorch_vecopt.inference.union import risk_bound
 from tests.helpers import arc, noisy, random_cone, run
 
@@ -94,22 +92,11 @@ def test_an_early_answer_is_filled_no_further_than_the_expected_front():
     assert np.mean([score(draw, full, 1).f1 - score(draw, lean, 1).f1 for draw in draws]) > 0
 
 
-def test_a_risk_that_rests_on_one_fault_is_not_certified(monkeypatch):
-    """The lower arm of each pair is beaten by over ε with the given chance. Either way the total is 1.1%."""
-    monkeypatch.setattr(stopping, "allowed_risk", lambda _: 0.025)
-
-    def certified(pairs):
-        level = 10.0 * np.arange(pairs)
-        lead = 1 + np.sqrt(2) * 0.1 * norm.ppf(0.011 / pairs)
-        means = np.r_[np.c_[level, -level], np.c_[level + lead, 3 - level]]
-        return certify(told(means, 0.1, epsilon=1)._engine.run.posterior(False).context, np.arange(2 * pairs))
-
-    assert certified(8) and not certified(1)
-
-
-def test_confidence_is_at_most_the_posterior_probability():
-    result = told(np.array([[1.5, 9], [0, 0]]), 1, epsilon=0).result()
-    assert 0.5 < result.confidence <= norm.cdf(1.5 / np.sqrt(2))
+@pytest.mark.parametrize("lead", [1.5, 3.5, 5.5])
+def test_confidence_is_the_posterior_probability(lead):
+    result = told(np.array([[lead, 29], [0, 0.5]]), 1, epsilon=0).result()
+    chance = norm.cdf(lead / np.sqrt(2))
+    assert result.confidence == pytest.approx(chance, abs=4 * np.sqrt(chance * (1 - chance) / 1024))
 
 
 def test_an_arm_that_only_ties_on_one_objective_stays_out():

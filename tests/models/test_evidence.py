@@ -1,5 +1,7 @@
 import numpy as np
+import pandas as pd
 import pytest
+from scipy.stats import beta
 
 from botorch_vecopt.models.evidence import KnownNoise, fold
 from botorch_vecopt.models.tally import Tally
@@ -8,17 +10,77 @@ UNKNOWN = KnownNoise(np.full(2, np.nan))
 
 
 def folded(arms, values, errors=np.nan, known=UNKNOWN):
-    tally = Tally(2)
-    tally.add(np.asarray(arms), np.asarray(values, float), np.broadcast_to(errors, np.shape(values)))
+    tally = Tally.of(np.asarray(arms), np.asarray(values, float), np.broadcast_to(errors, np.shape(values)))
     return fold(tally, known, np.full(2, 0.1))
 
 
-def test_means_are_weighted_by_precision():
-    evidence = folded(
-        [7, 7, 7], [[1, 5], [3, np.nan], [9, 7]], [[1, 1], [0.5, 1], [np.nan] * 2], KnownNoise(np.ones(2))
+def repeats(seed=0, arms=10, count=200):
+    """The arms of some rows, and standard normal noise about the means 0, 1, 2 and so on."""
+    rows = np.arange(count) % arms
+    return rows, rows[:, None] + np.random.default_rng(seed).standard_normal((count, 2))
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_means_and_noise_agree_with_a_plain_group_by(seed):
+    arms, values = repeats(seed, count=3000)
+    values[np.random.default_rng(seed).random(values.shape) < 0.2] = np.nan
+    evidence, groups = folded(arms, values), pd.DataFrame(values).groupby(arms)
+    np.testing.assert_allclose(evidence.values, groups.mean().loc[evidence.arms])
+    np.testing.assert_allclose(evidence.variance, groups.sem().loc[evidence.arms] ** 2, rtol=0.25)
+
+
+def test_only_a_far_rougher_row_is_weighted_down():
+    evidence = folded([7, 7, 7], [[1, 5], [3, np.nan], [90, 7]], [[1, 1], [0.5, 1], [300, 2]])
+    np.testing.assert_allclose(evidence.values, [[2, 6]], atol=0.01)
+
+
+def test_a_zero_standard_error_does_not_override_later_rows():
+    arms, values = repeats(arms=1, count=101)
+    values[0], errors = 9, np.r_[0, np.ones(100)][:, None]
+    evidence = folded(arms, values, errors)
+    assert (np.abs(evidence.values) < 0.4).all() and (evidence.variance > 0.008).all()
+
+
+@pytest.mark.parametrize(("stated", "errors"), [(0.25, np.nan), (0, np.nan), (np.nan, 0.5), (np.nan, 0)])
+def test_repeats_overrule_a_stated_noise(stated, errors):
+    evidence = folded(*repeats(), errors, KnownNoise(np.full(2, stated)))
+    assert evidence.contradicted.all()
+    np.testing.assert_allclose(evidence.expected[-1], 1, rtol=0.3)
+
+
+def test_a_true_stated_noise_is_kept():
+    found = [folded(*repeats(seed), known=KnownNoise(np.ones(2))) for seed in range(20)]
+    assert sum((evidence.single == 1).all() for evidence in found) >= 16
+    assert not any(evidence.contradicted.any() for evidence in found)
+
+
+def test_a_rate_of_only_zeros_keeps_the_tail_of_its_beta_law():
+    evidence = folded(np.zeros(300, int), np.zeros((300, 2)))
+    assert 2.33 * np.sqrt(evidence.variance[0, 0]) == pytest.approx(beta(0.5, 300.5).ppf(0.99), rel=0.15)
+    assert not folded([0], np.zeros((1, 2)), known=KnownNoise(np.zeros(2))).variance.any()
+
+
+@pytest.mark.parametrize("wild", [1e9, -2147483647])
+@pytest.mark.parametrize("rows", [slice(3, None, 10), [13]])
+def test_a_wild_value_moves_its_own_mean_and_nothing_else(wild, rows):
+    arms, values = repeats()
+    before = folded(arms, values)
+    values[rows, 0] = wild
+    after = folded(arms, values)
+    assert after.values[3, 0] == pytest.approx(values[3::10, 0].mean()) and after.apart.sum() == 1
+    np.testing.assert_allclose(after.variance, before.variance, rtol=0.15)
+    np.testing.assert_allclose(after.spread, before.spread, rtol=0.15)
+
+
+def test_a_jump_at_one_arm_or_a_far_bound_is_allowed_for_at_all():
+    arms, values = repeats()
+    plain = folded(arms, values).variance[0]
+    bounded = folded(
+        arms, values, known=KnownNoise(UNKNOWN.variance, None, np.array([[-9, 40], [-np.inf, np.inf]]))
     )
-    np.testing.assert_allclose(evidence.values, [[(1 + 4 * 3 + 9) / 6, 6]])
-    np.testing.assert_allclose(evidence.variance, [[1 / 6, 1 / 2]])
+    values[13, 0] += 40
+    for evidence in (bounded, folded(arms, values)):
+        assert evidence.variance[0, 0] > 20 * plain[0] and evidence.variance[0, 1] == plain[1]
 
 
 def test_a_deterministic_metric_is_recognised_beside_a_noisy_one():

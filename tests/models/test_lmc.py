@@ -8,6 +8,7 @@ from ax.adapter.registry import Generators
 from ax.core.observation import ObservationFeatures
 from ax.generators.torch.botorch_modular.surrogate import ModelConfig, SurrogateSpec
 from botorch.acquisition.multi_objective.logei import qLogNoisyExpectedHypervolumeImprovement
+from botorch.models import ModelListGP
 from botorch.models.model import Model
 from botorch.sampling import SobolQMCNormalSampler
 from torch.testing import assert_close
@@ -139,6 +140,13 @@ def test_fantasies_of_some_outputs_and_of_no_points():
     assert_close(model.fantasize(X[:0], sampler).posterior(point).variance, before.expand(3, 1, 2))
 
 
+def test_an_observation_that_says_nothing_changes_nothing_in_a_list_either():
+    X, Y = data()
+    model, point = ModelListGP(LMCModel(X, Y[:, :1]), LMCModel(X, Y[:, 1:])), X[:1] + 0.3
+    told = model.condition_on_observations([point, point], Y[:1], noise=torch.full_like(Y[:1], 1e12))
+    assert_close(told.posterior(point).variance, model.posterior(point).variance)
+
+
 def test_it_serves_axs_own_generator():
     run(client := client_for(PLANE), rounds=3)
     adapter = Generators.BOTORCH_MODULAR(
@@ -155,8 +163,8 @@ def test_it_serves_axs_own_generator():
 def test_conditioning_equals_a_model_built_on_all_rows():
     X, Y = data()
     variance = torch.full_like(Y, 0.01)
-    first = LMCModel(X[:15], Y[:15], variance[:15])
-    whole = LMCModel(X, Y, variance, previous=first, refit=False).posterior(X[10:20] * 0.9)
+    first = LMCModel(X[:15], Y[:15], variance[:15], calibrate=False)
+    whole = LMCModel(X, Y, variance, previous=first, refit=False, calibrate=False).posterior(X[10:20] * 0.9)
     grown = first.condition_on_observations(X[15:], Y[15:], variance[15:]).posterior(X[10:20] * 0.9)
     assert_close(grown.mean, whole.mean)
     assert_close(grown.covariance_matrix, whole.covariance_matrix)
@@ -169,7 +177,7 @@ def test_it_is_a_botorch_model():
     fantasy = model.fantasize(X[:2] / 2, SobolQMCNormalSampler(torch.Size([5]), seed=0))
     assert fantasy.posterior(X[:3]).mean.shape == (5, 3, 2)
     point = tensor([[[0.5, 0.99]]]).requires_grad_()
-    qLogNoisyExpectedHypervolumeImprovement(model, [0, 0], X[:8], cache_root=False)(point).sum().backward()
+    qLogNoisyExpectedHypervolumeImprovement(model, [0, 0], X[:8])(point).sum().backward()
     assert point.grad.isfinite().all() and point.grad.any()
 
 

@@ -84,11 +84,3 @@ def test_a_skewed_table_is_certified_rightly():
     study = Study(X, 2, 0.1, noise_std=0.05, seed=0)
     run(study, noisy(values, 0.05))
     assert study.result().certified and score(values, study.result().pareto, 0.1).cover
-
-
-def test_combinations_of_few_settings_are_expected_to_be_rougher():
-    grid = np.c_[X[:, 0], np.arange(60) % 4]
-    nuggets = [
-        fitted(X[:, :1] * [1, -1], 0.1, features=each)[1].covar_module.own_variance for each in (X, grid)
-    ]
-    assert (nuggets[1] > 2 * nuggets[0]).all()

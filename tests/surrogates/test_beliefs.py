@@ -18,6 +18,8 @@ from botorch_vecopt.surrogates.beliefs.fantasy import Fantasy
 from botorch_vecopt.surrogates.beliefs.gaussian_process import GaussianProcessBelief
 from botorch_vecopt.surrogates.beliefs.independent import IndependentBelief
 from botorch_vecopt.surrogates.beliefs.linear import LinearBelief, linear_basis
+from botorch_vecopt.surrogates.beliefs.mixture import MixtureBelief
+from botorch_vecopt.surrogates.beliefs.own_effects import OwnEffectBelief
 from tests.helpers import arc, noisy, tensor
 
 X, TRUTH = map(tensor, arc(40))
@@ -26,8 +28,7 @@ Y = tensor(noisy(TRUTH.numpy(), 0.1)(ROWS))
 
 
 def evidence(correlation=None):
-    tally = Tally(2)
-    tally.add(ROWS, Y.numpy(), np.full(Y.shape, np.nan))
+    tally = Tally.of(ROWS, Y.numpy(), np.full(Y.shape, np.nan))
     return fold(tally, KnownNoise(np.full(2, 0.01), correlation), np.ones(2))
 
 
@@ -142,3 +143,20 @@ def test_linear_belief_is_least_squares():
     assert_close(belief.mean, design @ inverse @ design[ROWS].T @ Y, atol=1e-5, rtol=0)
     leverage = (design[ARMS] @ inverse @ design[ARMS].T).contiguous()
     assert_close(matrix(belief), torch.kron(leverage, tensor(0.01 * CORRELATION)))
+
+
+def test_a_mixtures_draws_quantiles_and_tail_bounds_agree():
+    base, none = process(lmc(0)), np.zeros((14, 2), dtype=bool)
+    parts = [OwnEffectBelief(base, evidence(), np.full(2, own), none) for own in (1e-4, 0.01, 1)]
+    belief = MixtureBelief([0.6, 0.3, 0.1], parts.__getitem__, lambda: base, separable=True)
+    draws = belief.mean[ARMS] + belief.sampler(ARMS)(40_000, np.random.default_rng(0))
+    for level in (0.02, 0.5, 0.9):
+        assert_close(
+            (draws < belief.quantile(level)[ARMS]).double().mean(0),
+            torch.full_like(Y[:5], level),
+            atol=0.01,
+            rtol=0,
+        )
+    reach = 4 * belief.deviations(ARMS, torch.eye(2, dtype=torch.float64))
+    assert (belief.quantile(1 - 3.2e-5)[ARMS] <= belief.mean[ARMS] + reach).all()
+    assert_drawn_from(parts[1].sampler(ARMS)(4000, np.random.default_rng(0)), matrix(parts[1]))

@@ -79,3 +79,10 @@ def test_ax_grows_its_pool_under_the_users_model_and_needs_it_again(tmp_path):
 def test_a_model_that_cannot_be_used_is_refused(settings, message):
     with pytest.raises(ValueError, match=message):
         Study(**{"pool": X, "objectives": 2, "model": single_task} | settings)
+
+
+def test_gaps_in_every_row_are_asked_for():
+    study = Study(X, 2, 0.1, noise_std=0, model=LMCModel, seed=0)
+    study.tell(np.arange(40), np.where(np.arange(40)[:, None] % 2 == [0, 1], Y, np.nan))
+    run(study, Y.__getitem__, 8)
+    assert study.result().certified and score(Y, study.result().pareto, 0.1).cover

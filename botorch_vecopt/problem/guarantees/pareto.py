@@ -16,6 +16,17 @@ _MAX_LINKS = 2**20
 _FAULT_SAMPLE = 256
 
 
+def estimated_front(draws: Draws, among: Tensor | None = None) -> Tensor:
+    """``num_drawn``: the Pareto set of the means of the arms that may be returned, and are ``among`` these."""
+    front, among = (
+        torch.zeros_like(draws.eligible),
+        draws.eligible if among is None else among & draws.eligible,
+    )
+    if among.any():
+        front[among] = feasible_front(draws.mean[: draws.num_drawn][among], draws.num_facets)
+    return front
+
+
 class ParetoGuarantee(Guarantee):
     """An answer's faults are its A arms that are *bad*, followed by the optima among M that it *missed*."""
 
@@ -51,7 +62,7 @@ class Exact(ParetoGuarantee):
     claim = "the exact Pareto set is returned"
 
     def select(self, draws: Draws, start: Tensor | None = None) -> Tensor:
-        return feasible_front(draws.mean[: draws.num_drawn], draws.num_facets).nonzero()[:, 0]
+        return estimated_front(draws).nonzero()[:, 0]
 
     def bad(self, draws: Draws, answer: Tensor) -> Tensor:
         return ~draws.optimal[:, answer]
@@ -79,19 +90,21 @@ class Contain(ParetoGuarantee):
 
     def eligible(self, draws: Draws) -> Tensor:
         """``num_drawn``: the arms worth considering. One that merely ties on one objective is not."""
-        return draws.chance[: draws.num_drawn] > 0
+        return draws.eligible & (
+            (draws.chance[: draws.num_drawn] > 0) | estimated_front(draws, draws.preferred)
+        )
 
     def select(self, draws: Draws, start: Tensor | None = None) -> Tensor:
         candidates = self.eligible(draws).nonzero()[:, 0]
         if not len(candidates):
             return candidates
-        estimated = feasible_front(draws.mean[: draws.num_drawn], draws.num_facets)[candidates]
-        chosen = estimated.clone() if start is None else torch.isin(candidates, start)
-        chance = draws.chance[candidates]
-        if (
-            self.goal.dense
-        ):  # Just over a half, so that an arm of the estimated front is returned if it is free.
-            chance = chance.maximum(0.51 * estimated)
+        estimated, chance = estimated_front(draws)[candidates], draws.chance[candidates]
+        if draws.preferred is not None:
+            # Just over a half, so that the front of the preferred arms is returned wherever that adds no
+            # risk.
+            estimated = estimated_front(draws, draws.preferred)[candidates]
+            chance = chance.maximum(0.51 * estimated).where(draws.preferred[candidates], 0)
+        chosen = estimated if start is None else torch.isin(candidates, start)
         price = ANSWER_PRICE * min(self.goal.delta, 0.05) * (1 - 2 * chance)
         draws = self._affordable(draws, candidates)
         bad, links = self.bad(draws, candidates), self.links(draws, candidates)
@@ -110,7 +123,11 @@ class Contain(ParetoGuarantee):
         room = round(float(chance.sum())) - len(answer)
         if room <= 0 or not len(answer):
             return answer
-        chance, others = chance.index_fill(0, answer, 0).topk(min(2 * room, len(chance)))
+        chance, others = (
+            (chance * draws.eligible * (1 if draws.preferred is None else draws.preferred))
+            .index_fill(0, answer, 0)
+            .topk(min(2 * room, len(chance)))
+        )
         others = others[chance > 0]
         bad = self.bad(draws, torch.cat([answer, others])).double().mean(0)
         good = len(answer) - bad[: len(answer)].sum()

@@ -5,6 +5,7 @@ from collections.abc import Callable
 
 import numpy as np
 import torch
+from scipy.special import ndtri
 from torch import Tensor
 
 from botorch_vecopt.models.evidence import Evidence, with_correlation
@@ -18,7 +19,10 @@ Sampler = Callable[[int, np.random.Generator], Tensor]
 
 
 class Belief(ABC):
-    """A Gaussian law over the T true metrics of K arms."""
+    """A law over the T true metrics of K arms. The defaults here are those of a Gaussian one.
+
+    Draws and tail bounds come from the whole law. `covariance` and `cross` serve only to plan evaluations.
+    """
 
     mean: Tensor  # K × T
     covariance: Tensor  # K × T × T
@@ -38,6 +42,23 @@ class Belief(ABC):
         belief's.
         """
         return deviations(self.covariance[arms], rows)
+
+    def quantile(self, level: float) -> Tensor:
+        """``K × T``: what each metric lies below with this probability."""
+        return self.mean + ndtri(level) * self.covariance.diagonal(dim1=1, dim2=2).clamp_min(0).sqrt()
+
+    @property
+    def components(self) -> list[tuple[float, "Belief"]]:
+        """The Gaussian laws that this one averages over, with their weights."""
+        return [(1.0, self)]
+
+    def mapped(self, change: Callable[["Belief"], "Belief"]) -> "Belief":
+        """The law with each of those changed."""
+        return change(self)
+
+    def gaussian(self) -> "Belief":
+        """The Gaussian law that `covariance` and `cross` describe."""
+        return self
 
     def typical(self) -> "Belief":
         """The law without allowance for what the data leave open. It guesses better, and promises nothing."""

@@ -1,5 +1,6 @@
-"""Any Gaussian BoTorch model, on a pool."""
+"""Any Gaussian or fully Bayesian BoTorch model, on a pool."""
 
+from collections.abc import Callable
 from functools import cached_property
 from typing import Any
 
@@ -12,16 +13,21 @@ from torch import Tensor
 
 from botorch_vecopt.order.pareto import blocks
 from botorch_vecopt.surrogates.beliefs.base import Belief
+from botorch_vecopt.surrogates.beliefs.mixture import MixtureBelief
 
 _GROUP, _MAX_JOINT = 32, 640
+_MAX_MEMBERS, _MAX_REMEMBERED = 16, 8
+
+Query = Callable[[Tensor, bool], tuple[Tensor, Tensor]]
+"""Gives the `moments` at some points, with or without noise."""
 
 
 class ModelBelief(Belief):
     """Asks the model for small groups of arms in one batch, so that nothing is quadratic in the pool."""
 
     @torch.no_grad()
-    def __init__(self, model: Model, X: Tensor) -> None:
-        self.model, self._X = model, X
+    def __init__(self, model: Model, X: Tensor, query: Query | None = None) -> None:
+        self._X, self._query = X, query or (lambda points, noise: moments(model, points, noise))
         self._indices: Tensor | None = None
         self._size = model.num_outputs
         parts = [self._grouped(arms, arms[:0]) for arms in torch.arange(len(X), device=X.device).split(4096)]
@@ -37,7 +43,7 @@ class ModelBelief(Belief):
         """The moments of groups of ``arms``, each followed by the ``shared`` ones. The last is padded."""
         size = max(_GROUP, len(shared))
         groups = torch.cat([arms, arms[-1:].expand(-len(arms) % size)]).view(-1, size)
-        return moments(self.model, self._X[torch.cat([groups, shared.expand(len(groups), -1)], dim=1)], False)
+        return self._query(self._X[torch.cat([groups, shared.expand(len(groups), -1)], dim=1)], False)
 
     @torch.no_grad()
     def cross(self, rows: Tensor, columns: Tensor) -> Tensor:
@@ -53,7 +59,7 @@ class ModelBelief(Belief):
                     for part in parts
                 ]
                 return torch.cat(found)
-            self._joint = moments(self.model, self._X[arms], False)[1]
+            self._joint = self._query(self._X[arms], False)[1]
             self._indices = arms.new_full((len(self._X),), -1)
             self._indices[arms] = torch.arange(len(arms), device=arms.device)
         return self._joint.index_select(2, self._indices[columns]).index_select(0, self._indices[rows])
@@ -61,7 +67,7 @@ class ModelBelief(Belief):
     @cached_property
     @torch.no_grad()
     def _noise(self) -> Tensor:
-        noisy, plain = (moments(self.model, self._X[:1], noise)[1][0, :, 0] for noise in (True, False))
+        noisy, plain = (self._query(self._X[:1], noise)[1][0, :, 0] for noise in (True, False))
         # The floor stands for rounding in that difference: a model's evaluations are never exact.
         return noisy - plain + torch.diag(1e-6 * noisy.diagonal())
 
@@ -69,10 +75,52 @@ class ModelBelief(Belief):
         return self._noise.expand(len(arms), -1, -1)
 
 
-def moments(model: Any, X: Tensor, noise: bool) -> tuple[Tensor, Tensor]:
-    """The ``... × q × T`` mean and the ``... × q × T × q × T`` covariance at ``... × q × d`` points."""
+def model_belief(model: Model, X: Tensor) -> Belief:
+    """A model's belief at ``K × d`` points: a mixture, if it is fully Bayesian."""
+    if not (size := _num_members(model)):
+        return ModelBelief(model, X)
+    members = torch.linspace(0, size - 1, min(size, _MAX_MEMBERS), device="cpu").round().long().tolist()
+    remembered: dict[tuple[bytes, torch.Size, bool], tuple[Tensor, Tensor]] = {}
+
+    def member(index: int) -> Belief:
+        def query(points: Tensor, noise: bool) -> tuple[Tensor, Tensor]:
+            """The model answers for all members at once, and they all ask the same."""
+            if (key := (points.cpu().numpy().tobytes(), points.shape, noise)) not in remembered:
+                if len(remembered) >= _MAX_REMEMBERED:
+                    remembered.pop(next(iter(remembered)))
+                remembered[key] = moments(model, points, noise, size)
+            mean, covariance = remembered[key]
+            return mean.select(-3, index), covariance.select(-5, index)
+
+        return ModelBelief(model, X, query)
+
+    beliefs = sorted(
+        map(member, members), key=lambda belief: float(belief.covariance.diagonal(0, 1, 2).log().mean())
+    )
+    return MixtureBelief(
+        [1 / len(beliefs)] * len(beliefs), beliefs.__getitem__, lambda: beliefs[len(beliefs) // 2], False
+    )
+
+
+def _num_members(model: Any) -> int:
+    """The number of hyperparameter samples in a fully Bayesian model, or 0."""
     if isinstance(model, ModelList):
-        means, parts = zip(*(moments(member, X, noise) for member in model.models), strict=True)
+        sizes = set(map(_num_members, model.models))
+        if len(sizes) > 1:
+            raise ValueError(
+                "The models in a list must all be fully Bayesian, with as many samples, or none."
+            )
+        return sizes.pop()
+    return model.num_mcmc_samples if getattr(model, "_is_fully_bayesian", False) else 0
+
+
+def moments(model: Any, X: Tensor, noise: bool, members: int = 0) -> tuple[Tensor, Tensor]:
+    """The ``... × q × T`` mean and the ``... × q × T × q × T`` covariance at ``... × q × d`` points.
+
+    With ``members``, the model is fully Bayesian, and each has that dimension before q.
+    """
+    if isinstance(model, ModelList):
+        means, parts = zip(*(moments(member, X, noise, members) for member in model.models), strict=True)
         mean, start = torch.cat(means, dim=-1), 0
         covariance = mean.new_zeros(*mean.shape, *mean.shape[-2:])
         for part in parts:
@@ -83,9 +131,11 @@ def moments(model: Any, X: Tensor, noise: bool) -> tuple[Tensor, Tensor]:
         return _kronecker_moments(model, X, noise)
     posterior = model.posterior(X.to(next(model.parameters(), X).dtype), observation_noise=noise)
     law = getattr(posterior, "distribution", None)
-    if isinstance(posterior, GaussianMixturePosterior) or not hasattr(law, "covariance_matrix"):
+    if (isinstance(posterior, GaussianMixturePosterior) and not members) or not hasattr(
+        law, "covariance_matrix"
+    ):
         raise ValueError(f"The model's posterior must be Gaussian; it is a {type(posterior).__name__}.")
-    if posterior.mean.shape[:-1] != X.shape[:-1]:
+    if not members and posterior.mean.shape[:-1] != X.shape[:-1]:
         raise ValueError("The model must not be a batch of models.")
     return _arranged(posterior.mean, law)
 

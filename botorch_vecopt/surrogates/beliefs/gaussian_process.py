@@ -1,7 +1,5 @@
 """The package's own Gaussian process, on a pool."""
 
-import copy
-
 import numpy as np
 import torch
 from torch import Tensor
@@ -21,6 +19,7 @@ class GaussianProcessBelief(EvidenceBelief):
     """The posterior over all arms, in time and memory linear in their number.
 
     ``widths`` is the result of `calibration.widening`, if the posterior is to be widened.
+    ``on_scale`` is the result of `calibration.warped`, if that is at hand.
 
     Where the prior is skewed, the belief is a normal law about the posterior's median. At arms never
     measured it matches the tail that could put them on the front: the upper one for a metric whose entry in
@@ -34,11 +33,12 @@ class GaussianProcessBelief(EvidenceBelief):
         prior: Prior,
         widths: np.ndarray | None = None,
         directions: Tensor | None = None,
+        on_scale: Evidence | None = None,
     ) -> None:
         super().__init__(evidence, len(features), features)
         self._features, self._prior, self._size = features, prior, len(prior.centre)
         measured = features[self._arms]
-        self._posterior = condition(prior, measured, warped(prior, measured, evidence))
+        self._posterior = condition(prior, measured, on_scale or warped(prior, measured, evidence))
         coupled, T = self._posterior.coupled, self._size
         seen, exact = torch.zeros(2, len(features), T, dtype=torch.bool, device=features.device)
         seen[self._arms] = torch.as_tensor(evidence.seen, device=features.device)
@@ -57,35 +57,29 @@ class GaussianProcessBelief(EvidenceBelief):
             if cost * len(arms) <= _MAX_KEPT:
                 kept.append(V)
         self._kept = torch.cat(kept, dim=1) if kept else None
-        self._plain, self._inexact = prior.covar_module.marginal - explained, (~exact).to(features)
-        variance = self._plain.diagonal(dim1=1, dim2=2).clamp_(min=0)
-        self.mean, self._deviation = prior.warp.inverse(self._median), variance.sqrt()
-        self._directions = features.new_zeros(T) if directions is None else directions
-        width, self._power = features.new_ones(T), torch.zeros_like(variance)
+        plain, inexact = prior.covar_module.marginal - explained, (~exact).to(features)
+        variance = plain.diagonal(dim1=1, dim2=2).clamp_(min=0)
+        self.mean, deviation = prior.warp.inverse(self._median), variance.sqrt()
+        directions = features.new_zeros(T) if directions is None else directions
+        width, power = features.new_ones(T), torch.zeros_like(variance)
         if widths is not None:
             width, reference = features.new_tensor(widths)
-            self._power = extrapolated(reference, variance / prior.warp(self.mean)[1].square(), seen)
-        self._widen(width**self._power)
-        self.mean[exact] = features.new_tensor(np.nan_to_num(evidence.values))[self._slots][exact]
-
-    def _widen(self, factors: Tensor | float) -> None:
-        reach = SKEW_REACH * self._power * factors * self._deviation
+            power = extrapolated(reference, variance / prior.warp(self.mean)[1].square(), seen)
+        factors = width**power
+        reach = SKEW_REACH * power * factors * deviation
         up, down = (self._prior.warp.secant(self._median, side * reach) for side in (1, -1))
-        slope = torch.maximum(up * (self._directions >= 0), down * (self._directions <= 0))
-        self._stretch = self._inexact * factors * slope
-        self.covariance = self._plain * self._stretch[:, :, None] * self._stretch[:, None, :]
+        slope = torch.maximum(up * (directions >= 0), down * (directions <= 0))
+        self._stretch = inexact * factors * slope
+        self.covariance = plain * self._stretch[:, :, None] * self._stretch[:, None, :]
+        self.mean[exact] = features.new_tensor(np.nan_to_num(evidence.values))[self._slots][exact]
 
     @property
     def own_variance(self) -> Tensor:
         """``K × T``: what an arm's own effect adds to its variance, until it is measured."""
         return self._prior.covar_module.own_variance * self._stretch.square()
 
-    def typical(self) -> "GaussianProcessBelief":
-        twin = copy.copy(self)
-        twin._widen(1.0)
-        return twin
-
     def _explain(self, arms: Tensor) -> Tensor:
+        """`Conditioned.explain` at ``n`` arms."""
         if self._kept is None:
             return self._posterior.explain(self._features[arms], arms[:, None] == self._arms)
         if self._posterior.coupled:
