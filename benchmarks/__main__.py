@@ -7,7 +7,19 @@ import os
 import warnings
 from pathlib import Path
 
-SUITES = ["calibration", "counts", "peers", "bandits", "experiments", "paper", "ax", "speed", "scale"]
+SUITES = [
+    "ordinary",
+    "calibration",
+    "decisions",
+    "counts",
+    "peers",
+    "bandits",
+    "experiments",
+    "paper",
+    "ax",
+    "speed",
+    "scale",
+]
 
 
 def main() -> None:

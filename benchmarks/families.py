@@ -18,7 +18,7 @@ Measure = Callable[[np.ndarray], tuple[np.ndarray, np.ndarray | None]]
 class Case:
     """A table with the objectives "a" and "b", and maybe a metric "c" that must be at most ``limit``."""
 
-    X: np.ndarray
+    X: np.ndarray | pd.DataFrame
     truth: np.ndarray
     epsilon: np.ndarray
     noise: np.ndarray
@@ -29,6 +29,7 @@ class Case:
     first: Callable[[np.ndarray], Any] | None = None  # the values of "a", or those and their standard errors
     failing: np.ndarray | None = None
     limit: float | None = None
+    objectives: int = 2
 
     def normal(self, arms: np.ndarray) -> np.ndarray:
         return self.generator.standard_normal(len(arms))
@@ -52,7 +53,7 @@ class Case:
         constraints = None if self.limit is None else [f"c <= {self.limit}"]
         return Study(
             pool,
-            ["a", "b"],
+            list("abde"[: self.objectives]),
             self.epsilon,
             self.cone,
             constraints=constraints,

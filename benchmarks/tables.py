@@ -23,6 +23,7 @@ PAPER = {
 MEASURED = {
     "nmt_sw_en": (6, {"dev_bleu": 1, "dev_gpu_time": -1}),
     "edbo_yield_cost": (5, {"yield": 1, "cost": -1}),
+    "dye_lasers": (3, {"peak_score": 1, "spectral_overlap": -1, "fluo_rate": 1}),
     "noc": (4, {"energy": -1, "inv_runtime": 1}),
 }
 FUNCTIONS = {

@@ -10,6 +10,7 @@ if TYPE_CHECKING:
     from botorch_vecopt.algorithms.paveba import PaVeBa, PaVeBaDE, PaVeBaIH
     from botorch_vecopt.algorithms.psips import PSIPS
     from botorch_vecopt.engine.result import Result
+    from botorch_vecopt.engine.shortlist import Shortlist
     from botorch_vecopt.generation import ParetoSetSampling
     from botorch_vecopt.models.lmc import LMCModel
     from botorch_vecopt.order.cone import Cone
@@ -29,12 +30,14 @@ __all__ = [
     "ParetoSetSampling",
     "Result",
     "Score",
+    "Shortlist",
     "Study",
     "score",
 ]
 
 # Names load on first use, as BoTorch's do: a cone alone needs neither the models nor GPyTorch.
 _MODULES = {
+    "engine.shortlist": ["Shortlist"],
     "acquisition": ["ParetoSetAcquisition"],
     "algorithms.base": ["Algorithm"],
     "algorithms.challenger": ["Challenger"],

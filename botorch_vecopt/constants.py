@@ -172,6 +172,11 @@ LOOK_PRICE, EARLY_LOOKS, LATE_LOOK_POWER = 10.0, 5.5, 2.5
 ANSWER_PRICE = 0.05
 # Standard deviations by which an arm may seem infeasible and still be considered for a covering answer.
 FEASIBILITY_REACH = 1.5
+# The ε-F1 that an early answer must promise beyond the front of what was measured. A model flatters its own
+# choice.
+MEASURED_PREFERENCE = 0.03
+# What a further arm must gain, in units of ε, to join a short list; and the longest list that a run aims at.
+LEAST_GAIN, LONGEST_LIST = 0.005, 12
 # Unlikely faults keep some extra weight, lest an arm that began unluckily be left alone.
 TEMPER = 0.8
 # Overstating how far an answer reaches saves evaluations on crowded fronts.
@@ -192,3 +197,11 @@ FIRST_POOL = 256
 SEARCH_GROWTH = 1.1
 # What a point must add to the front, in units of ε, to join the pool: in the mean, or one deviation above it.
 JOINING_GAINS = 0.08, 0.25
+
+# --- The forecast
+
+# The draws that are played forward. Each takes about a second.
+FORECAST_DRAWS = 4
+# Their log totals are taken as normal, with this much added for the model's own error, and the range is this
+# many standard deviations: Student's 80% for so few draws.
+FORECAST_ERROR, FORECAST_WIDTH = 0.25, 1.7

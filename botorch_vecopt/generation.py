@@ -114,11 +114,15 @@ class ParetoSetSampling(SamplingStrategy):
 
     def result(self) -> Result:
         """The answer over the rows of the last ``X``, under the current model."""
-        if self._last is None:
-            raise ValueError("There is no result yet: call the sampler on the candidates first.")
         return self._engine_now(self._last).result()[0]
 
-    def _engine_now(self, last: _Call) -> Engine:
+    def forecast(self) -> tuple[float, float]:
+        """An 80% range for the further evaluations that a certificate needs, as `Study.forecast` gives it."""
+        return self._engine_now(self._last).forecast()
+
+    def _engine_now(self, last: _Call | None) -> Engine:
+        if last is None:
+            raise ValueError("There is no result yet: call the sampler on the candidates first.")
         return (
             last.engine
             if last.model == fingerprint(self.model)
@@ -166,7 +170,7 @@ class ParetoSetSampling(SamplingStrategy):
             changed_in_place = identity != last.model and ledger.count <= last.engine.run.ledger.count
             state = state.reopened() if changed_in_place else state
         engine = Engine(
-            problem, self._algorithm, FittedSurrogate(lambda: belief), _domain(points, size), ledger, state
+            problem, self._algorithm, FittedSurrogate(belief), _domain(points, size), ledger, state
         )
         threshold = variance * 2 * noise.sum() / (variance + 2 * noise.sum())
         return _Call(X, pending, identity, engine, proposed, threshold, unlisted)

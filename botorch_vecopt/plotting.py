@@ -18,6 +18,7 @@ from botorch_vecopt.study.study import Study
 __all__ = ["confidence", "front", "parallel_coordinates", "widening"]
 
 _MAX_SHOWN, _CONTENDING = 3000, 0.01
+_LEAST_REGRET = 1e-3  # where a log axis shows 0
 _COLOURS = {"ruled out": "#b8bcc4", "in contention": "#e69f00", "returned": "#0072b2"}
 
 
@@ -90,7 +91,9 @@ def front(result: Result, x: str | int | None = None, y: str | int | None = None
             columns=[f"{label(name)}_{end}" for name in result.problem.metrics for end in ("low", "high")]
         )
         hover = [
-            "<br>".join([f"arm {arm}", *(f"{_text(name)}: {_text(value)}" for name, value in row.items())])
+            "<br>".join(
+                [result.describe_arm(arm), *(f"{_text(name)}: {_text(value)}" for name, value in row.items())]
+            )
             for arm, row in shown.to_dict("index").items()
         ]
         symbols = np.where(rows.iloc[:, -3] > 0, "circle", "circle-open")
@@ -144,12 +147,13 @@ def parallel_coordinates(result: Result) -> go.Figure:
 
 
 def confidence(study: Study | pd.DataFrame, delta: float | None = None) -> go.Figure:
-    """The confidence and the answer's size over the evaluations, from a study or from its `Study.history`."""
+    """The short list's regret, the confidence and the answer's size, from a study or its `Study.history`."""
     table, delta = (study.history(), study.delta) if isinstance(study, Study) else (study, delta)
+    has_regret = "regret" in table and table["regret"].notna().any()
     figure = _figure(
-        "Confidence in the best answer so far",
+        "The best answer so far",
         xaxis_title="evaluations",
-        yaxis={"title": "confidence", "range": [-0.02, 1.05]},
+        yaxis={"title": "confidence", "range": [-0.02, 1.05], "domain": [0, 0.45 if has_regret else 1]},
         yaxis2={
             "title": "arms in the answer",
             "overlaying": "y",
@@ -163,6 +167,13 @@ def confidence(study: Study | pd.DataFrame, delta: float | None = None) -> go.Fi
     figure.add_scatter(
         x=table["evaluations"], y=table["confidence"], name="confidence", line_color=_COLOURS["returned"]
     )
+    if has_regret:
+        figure.update_layout(yaxis3={"title": "regret, in ε", "type": "log", "domain": [0.52, 1]}, height=600)
+        for name, dash in (("regret", "solid"), ("regret_bound", "dash")):
+            values, line = table[name].clip(lower=_LEAST_REGRET), {"color": "#009e73", "dash": dash}
+            figure.add_scatter(
+                x=table["evaluations"], y=values, name=name.replace("_", " "), yaxis="y3", line=line
+            )
     sizes = {"color": _COLOURS["in contention"], "dash": "dot"}
     figure.add_scatter(
         x=table["evaluations"], y=table["answer_size"], name="arms in the answer", yaxis="y2", line=sizes
@@ -217,7 +228,7 @@ def widening(result: Result, steps: int = 40) -> go.Figure:
     )
     steps_of, rows = np.nonzero(optimal[:, arms])
     hover = [
-        f"arm {frame.index[arms[row]]}, one of {optimal[step].sum()}"
+        f"{result.describe_arm(frame.index[arms[row]])}, one of {optimal[step].sum()}"
         for step, row in zip(steps_of, rows, strict=True)
     ]
     colours = np.where(

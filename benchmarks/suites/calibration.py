@@ -34,7 +34,7 @@ def _early(runs):
     ]
 
 
-_CASES = [(table, {}) for table in (*PAPER, *MEASURED, *FUNCTIONS, *MADE)]
+_CASES = [(table, {}) for table in (*PAPER, *MEASURED, *FUNCTIONS, *MADE) if table != "dye_lasers"]
 _CASES += [(table, {"cone": cone}) for table, cone in CONES]
 
 REPORTS = [

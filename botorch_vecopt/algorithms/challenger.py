@@ -11,7 +11,7 @@ from botorch_vecopt.algorithms.batches import Trace, fantasy_over, greedy_batch
 from botorch_vecopt.constants import TEMPER, TINY
 from botorch_vecopt.inference.answer import best_answer
 from botorch_vecopt.inference.context import Context, Request, Stream
-from botorch_vecopt.inference.stopping import certify
+from botorch_vecopt.inference.stopping import certify_shortest
 from botorch_vecopt.models.linalg import posterior_cholesky
 from botorch_vecopt.problem.guarantees import Contrasts
 from botorch_vecopt.surrogates.beliefs.fantasy import Fantasy
@@ -51,7 +51,7 @@ class Challenger(Algorithm[State]):
 def stop_if_confident(state: StateT, context: Context) -> Decision[StateT]:
     """Choose the best answer, and stop if fresh draws confirm it."""
     answer, promising = best_answer(context, state.arms, state.hopeful)
-    stop = certify(context, answer.arms) if promising and context.fresh else None
+    stop = certify_shortest(context, answer) if promising and context.fresh else None
     return Decision(replace(state, arms=answer.arms, hopeful=answer.hopeful), stop, answer, not promising)
 
 

@@ -47,7 +47,7 @@ class _Elimination(Algorithm[Rounds]):
 
     @property
     def lacks(self) -> tuple[str, ...]:
-        return "constraints", "costs", "targets"
+        return "constraints", "costs", "targets", "guarantee='regret'"
 
     @abstractmethod
     def _regions(

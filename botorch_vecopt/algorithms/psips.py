@@ -10,7 +10,7 @@ from scipy.special import logsumexp, ndtri, softmax
 from botorch_vecopt.algorithms.base import Algorithm, Decision, State
 from botorch_vecopt.inference.answer import Answer, all_contenders, best_answer
 from botorch_vecopt.inference.context import Context, Request, Stream
-from botorch_vecopt.inference.stopping import certify, count_failures, draw_budget
+from botorch_vecopt.inference.stopping import certify_shortest, count_failures, draw_budget
 from botorch_vecopt.surrogates.base import Needs
 from botorch_vecopt.surrogates.beliefs.fantasy import Fantasy
 
@@ -50,7 +50,7 @@ class PSIPS(Algorithm[HedgeState]):
     def decide(self, state: HedgeState, context: Context) -> Decision[HedgeState]:
         answer, promising = best_answer(context, state.arms, state.hopeful)
         passed = promising and context.fresh and _all_draws_agree(context, answer.arms)
-        stop = certify(context, answer.arms) if passed else None
+        stop = certify_shortest(context, answer) if passed else None
         return Decision(replace(state, arms=answer.arms, hopeful=answer.hopeful), stop, answer, not promising)
 
     def propose(

@@ -1,5 +1,6 @@
 """Cards for ``client.compute_analyses``."""
 
+from html import escape
 from typing import Any
 
 from ax.analysis.analysis import Analysis
@@ -33,17 +34,22 @@ class FrontAnalysis(_Card):
         self, experiment: Experiment | None = None, generation_strategy: Any = None, adapter: Any = None
     ) -> Any:
         result = result_of_run(run_for(experiment, generation_strategy, self._settings))
+        frame, loss = result.to_frame(), ""
+        if not result.problem.exact and len((listed := result.shortlist()).arms):
+            names = ", ".join(map(result.describe_arm, listed.arms))
+            loss = f"Short list: {names}. It loses about {listed.regret:.2g} ε "
+            loss += f"(at most {listed.regret_bound:.2g}). "
         return create_plotly_analysis_card(
             name=type(self).__name__,
             title="Pareto set under the cone",
-            subtitle=f"Confidence {result.confidence:.3f}. {result.reason}",
-            df=result.to_frame(),
+            subtitle=escape(f"{loss}Confidence {result.confidence:.3f}. {result.reason}", quote=False),
+            df=frame.set_axis([result.describe_arm(arm) for arm in frame.index]).reset_index(names="trials"),
             fig=plotting.front(result),
         )
 
 
 class ConfidenceAnalysis(_Card):
-    """The confidence over the trials. The keyword arguments are those of `get_result`."""
+    """The regret and the confidence over the trials. The keyword arguments are those of `get_result`."""
 
     def compute(
         self, experiment: Experiment | None = None, generation_strategy: Any = None, adapter: Any = None
@@ -52,8 +58,8 @@ class ConfidenceAnalysis(_Card):
         table = run.engine.history(points=12)
         return create_plotly_analysis_card(
             name=type(self).__name__,
-            title="Confidence over time",
-            subtitle="The probability that the best answer so far meets the guarantee, over the final pool.",
+            title="Regret and confidence over time",
+            subtitle="What a short list of three loses, and the chance that the answer meets the guarantee.",
             df=table,
             fig=plotting.confidence(table, run.engine.run.problem.delta),
         )

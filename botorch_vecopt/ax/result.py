@@ -1,6 +1,6 @@
 """The answer for an Ax experiment."""
 
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -11,9 +11,21 @@ from botorch_vecopt.ax.run import AxRun
 from botorch_vecopt.ax.settings import Settings
 from botorch_vecopt.ax.strategy import ParetoSetStrategy
 from botorch_vecopt.domains.growing import SpaceDomain
-from botorch_vecopt.engine.result import Result
+from botorch_vecopt.engine.reasons import numbered
+from botorch_vecopt.engine.result import LISTED, Result
+from botorch_vecopt.engine.shortlist import Shortlist
 from botorch_vecopt.order.cone import Cone
 from botorch_vecopt.problem.problem import by_metric
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class AxShortlist(Shortlist):
+    """A `botorch_vecopt.Shortlist` of an experiment's arms."""
+
+    parameterizations: list[dict[str, Any]]
+    """The parameters of each listed arm."""
+    trial_indices: list[list[int]]
+    """The trials of each listed arm."""
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -24,6 +36,25 @@ class AxResult(Result):
     """The parameters of each returned arm."""
     trial_indices: list[list[int]]
     """The trials of each returned arm. An arm may be returned without any."""
+    _rows_of_pool: list[dict[str, Any]] = field(kw_only=True)
+    _trials: dict[int, list[int]] = field(kw_only=True)
+
+    def shortlist(self, k: int = LISTED, weights: Any = None) -> AxShortlist:
+        """See `botorch_vecopt.Result.shortlist`."""
+        found = super().shortlist(k, weights)
+        return AxShortlist(
+            **vars(found),
+            parameterizations=[self._rows_of_pool[arm] for arm in found.arms],
+            trial_indices=[self._trials.get(arm, []) for arm in found.arms],
+        )
+
+    def describe_arm(self, arm: int) -> str:
+        trials = self._trials.get(arm)
+        return (
+            f"trial {trials[0]}" + f" (and {len(trials) - 1} more)" * (len(trials) > 1)
+            if trials
+            else "no trial"
+        )
 
 
 def get_result(
@@ -41,11 +72,6 @@ def get_result(
     Under a `ParetoSetStrategy` the other arguments re-read the data with other settings. Under any other
     strategy they state the question, and the pool is the configurations that the experiment has tried.
     """
-    strategy = (
-        getattr(client, "_maybe_generation_strategy", None)
-        if hasattr(client, "get_pareto_frontier")
-        else client._generation_strategy
-    )
     changes = {
         "cone": cone,
         "epsilon": epsilon,
@@ -54,7 +80,23 @@ def get_result(
         "noise_std": noise_std,
         "bounds": bounds,
     }
-    return result_of_run(run_for(client._experiment, strategy, changes))
+    return result_of_run(run_for(client._experiment, _strategy_of(client), changes))
+
+
+def forecast(client: Any, **settings: Any) -> tuple[float, float]:
+    """An 80% range for the further trials that a certificate needs.
+
+    The arguments are those of `get_result`.
+    """
+    return run_for(client._experiment, _strategy_of(client), settings).engine.forecast()
+
+
+def _strategy_of(client: Any) -> Any:
+    return (
+        client._maybe_generation_strategy
+        if hasattr(client, "get_pareto_frontier")
+        else client._generation_strategy
+    )
 
 
 def run_for(experiment: Experiment, strategy: Any, changes: dict[str, Any]) -> AxRun:
@@ -75,10 +117,18 @@ def run_for(experiment: Experiment, strategy: Any, changes: dict[str, Any]) -> A
 
 
 def result_of_run(run: AxRun) -> AxResult:
-    result, domain = run.engine.result()
+    trials: dict[int, list[int]] = {}
+    for arm, index in zip(run.arms.tolist(), run.trials.indices.tolist(), strict=True):
+        trials.setdefault(arm, []).append(index)
+    result, domain = run.engine.result(
+        lambda arms: numbered("trial", np.unique([trials[arm][0] for arm in arms if arm in trials]))
+    )
     assert isinstance(domain, SpaceDomain)
     rows = [run.points.parameterization(point) for point in domain.points[domain.ranked]]
-    result, arms = replace(result, _arms=pd.DataFrame(rows)), run.arms - domain.ranked[0]
+    result, trials = (
+        replace(result, _arms=pd.DataFrame(rows)),
+        {arm - domain.ranked[0]: own for arm, own in trials.items()},
+    )
     if domain.grows and result.certified:
         found = "a fresh search of the space found nothing likely to improve on it by epsilon"
         beyond = found if run.engine.run.surrogate.form == "smooth" else "nothing else was searched"
@@ -86,7 +136,9 @@ def result_of_run(run: AxRun) -> AxResult:
             result, reason=f"{result.reason} This covers the final pool of {len(rows)} points; {beyond}."
         )
     return AxResult(
-        **{field.name: getattr(result, field.name) for field in fields(Result)},
+        **vars(result),
         parameterizations=[rows[arm] for arm in result.pareto],
-        trial_indices=[np.unique(run.trials.indices[arms == arm]).tolist() for arm in result.pareto],
+        trial_indices=[trials.get(arm, []) for arm in result.pareto],
+        _rows_of_pool=rows,
+        _trials=trials,
     )

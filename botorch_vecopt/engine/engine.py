@@ -10,10 +10,13 @@ import pandas as pd
 from botorch_vecopt.algorithms.base import Algorithm
 from botorch_vecopt.algorithms.challenger import Challenger
 from botorch_vecopt.domains.base import Domain
+from botorch_vecopt.engine.forecast import forecast
 from botorch_vecopt.engine.ledger import Ledger
 from botorch_vecopt.engine.planning import next_requests
-from botorch_vecopt.engine.result import Result
+from botorch_vecopt.engine.reasons import Naming
+from botorch_vecopt.engine.result import LISTED, Result
 from botorch_vecopt.engine.run import Run, units_sample
+from botorch_vecopt.engine.shortlist import Lister
 from botorch_vecopt.engine.state import RunState
 from botorch_vecopt.engine.step import Step, next_step
 from botorch_vecopt.engine.summary import summarise
@@ -45,6 +48,7 @@ class Engine:
             "constraints": bool(problem.constraints),
             "costs": problem.costs is not None,
             "targets": domain.has_targets,
+            f"guarantee={problem.guarantee!r}": True,
         }
         if lacking := [name for name in algorithm.lacks if used.get(name)]:
             raise ValueError(
@@ -102,12 +106,15 @@ class Engine:
         ledger = self.run.ledger.head(self.run.ledger.count - count)
         self._go_on(replace(self.run, ledger=ledger), self.run.state.reopened())
 
-    def result(self) -> tuple[Result, Domain]:
+    def result(self, name: Naming | None = None) -> tuple[Result, Domain]:
         """The best answer now, and the domain that it is about: a growing one is searched for it."""
         step = self._step
         if step.stop is None and step.run.domain.grows:
             step = next_step(step.run, search=True)
-        return summarise(step), step.run.domain
+        return summarise(step, name), step.run.domain
+
+    def forecast(self) -> tuple[float, float]:
+        return forecast(self._step)
 
     def history(self, points: int) -> pd.DataFrame:
         """Judge the first rows of the data alone, for up to ``points`` lengths."""
@@ -117,8 +124,12 @@ class Engine:
             if (past := replace(run, ledger=run.ledger.head(end), state=state)).informed:
                 posterior = past.posterior(refit=True)
                 state, assessment = replace(state, fit=posterior.fit), assess(posterior.context, None)
-                rows.append((end, assessment.confidence, len(assessment.answer.indices)))
-        return pd.DataFrame(rows, columns=["evaluations", "confidence", "answer_size"])
+                listing = None if run.problem.exact else Lister(past, None, posterior.context).listing(LISTED)
+                regrets = (listing.regret, listing.bound) if listing else (np.nan, np.nan)
+                rows.append((end, assessment.confidence, len(assessment.answer.indices), *regrets))
+        return pd.DataFrame(
+            rows, columns=["evaluations", "confidence", "answer_size", "regret", "regret_bound"]
+        )
 
     def _check_room(self, distinct: int) -> None:
         if distinct > self.run.max_arms:

@@ -111,7 +111,7 @@ def _approaching(run: Run, requests: list[Request]) -> list[Request]:
     untried[run.ledger.arms] = untried[list(asked)] = False
     for arm, metric in requests:
         if not run.counts[arm]:
-            if run.available[arm]:
+            if run.available[arm] and not run.domain.grows:
                 arm = run.viability.approach(arm, np.flatnonzero(untried))
             if metric is None and arm in asked:
                 continue

@@ -2,15 +2,20 @@
 
 from dataclasses import dataclass, field
 from html import escape
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from botorch_vecopt.engine.shortlist import Lister, Shortlist
+from botorch_vecopt.inference.shortlist import Listing
 from botorch_vecopt.order.cone import Cone
 from botorch_vecopt.order.names import Name
-from botorch_vecopt.problem.problem import Problem
+from botorch_vecopt.problem.problem import Problem, whole_number
 
-_SHOWN = 12
+LISTED = 3  # the arms on a short list, unless another number is asked for
+_SHOWN, _SHOWN_FEATURES = 12, 12
+_NUMBER = "{:.4g}".format
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -24,7 +29,7 @@ class Result:
     confidence: float
     """The posterior probability that the returned arms meet the guarantee."""
     achieved_epsilon: pd.Series
-    """Per objective, the smallest tolerance at which they cover the Pareto set with probability 1 − δ."""
+    """Per objective, tolerances at which they cover the Pareto set with probability 1 − δ."""
     reason: str
     """Why the run ended, or that it has not."""
     num_evaluations: int
@@ -35,6 +40,8 @@ class Result:
     """The tolerance in use for each metric."""
     problem: Problem = field(kw_only=True)
     _estimates: pd.DataFrame = field(kw_only=True)
+    _lister: Lister = field(kw_only=True)
+    _advice: str = field(kw_only=True)
     _arms: pd.DataFrame | None = field(kw_only=True, default=None)
 
     @property
@@ -53,35 +60,115 @@ class Result:
         It has the arm's features; each metric's estimate, with a 1 − δ interval in ``<metric>_low`` and
         ``<metric>_high``; ``evaluations``; ``pareto_probability``; and ``pareto``, true for returned arms.
         """
-        if self._arms is None:
-            return self._estimates.copy()
-        features = self._arms.rename(columns=lambda name: f"x{name}" if isinstance(name, int) else name)
-        features = features.rename(columns={name: f"{name}_feature" for name in self._estimates})
-        return features.join(self._estimates).rename_axis("arm")
+        return self._rows(slice(None))
 
-    def _headline(self) -> list[str]:
-        tolerances = ", ".join(
-            f"{label(name)} {value:.3g} (asked {self.epsilon[name]:.3g})"
-            for name, value in self.achieved_epsilon.items()
+    def shortlist(self, k: int = LISTED, weights: Any = None) -> Shortlist:
+        """At most ``k`` evaluated arms that between them serve the cone's weightings best, and their regret.
+
+        Args:
+            k: The most arms to list. Fewer are listed if more would gain nothing.
+            weights: One weighting in place of the cone's, which gives one arm: the worth of one unit of each
+                objective, by name.
+        """
+        return self._shortlist(self._lister.listing(whole_number(k, "k", 1), weights))
+
+    def describe_arm(self, arm: int) -> str:
+        """What figures call the arm at this position."""
+        return f"arm {arm}"
+
+    def _rows(self, arms: Any) -> pd.DataFrame:
+        estimates = self._estimates.iloc[arms].copy()
+        if self._arms is None:
+            return estimates
+        features = self._arms.iloc[arms].rename(
+            columns=lambda name: f"x{name}" if isinstance(name, int) else name
         )
+        features = features.rename(columns={name: f"{name}_feature" for name in estimates})
+        return features.join(estimates).rename_axis("arm")
+
+    def _shortlist(self, listing: Listing) -> Shortlist:
+        frame, epsilon = self._rows(listing.arms), self.epsilon[self.problem.objectives]
+        added = {"share": listing.shares} | (
+            {"feasible_probability": listing.feasibility} if self.problem.constraints else {}
+        )
+        frame = frame.assign(**{name + "_" * (name in frame): values for name, values in added.items()})
+        in_units = pd.DataFrame({"regret": listing.regret * epsilon, "regret_bound": listing.bound * epsilon})
+        text = "\n".join(_as_text(self._list_blocks(listing)))
+        return Shortlist(listing.arms, listing.regret, listing.bound, in_units, _frame=frame, _text=text)
+
+    def _table(self, arms: np.ndarray) -> pd.DataFrame:
+        """The arms' conditions and estimates, for a reader."""
+        rows, first = self._rows(arms), -len(self._estimates.columns)
+        table = rows.iloc[:, :first].iloc[:, :_SHOWN_FEATURES].copy()
+        for name in map(label, self.problem.metrics):
+            reach = (rows[f"{name}_high"] - rows[f"{name}_low"]) / 2
+            table[name] = [
+                f"{value:.4g}" + f" ± {half:.2g}" * (half > 0)
+                for value, half in zip(rows[name], reach, strict=True)
+            ]
+        table[rows.columns[-3]] = [str(count or "never") for count in rows.iloc[:, -3]]
+        return table.set_axis([self.describe_arm(arm) for arm in arms])
+
+    def _list_blocks(self, listing: Listing) -> list[str | pd.DataFrame]:
+        if not len(listing.arms):
+            return [
+                "No evaluated arm is likely to be feasible."
+                if self.num_evaluations
+                else "Nothing has been evaluated yet."
+            ]
+        table = self._table(listing.arms)
+        if self.problem.constraints:
+            table["feasible"] = [f"{chance:.0%}" for chance in listing.feasibility]
+
+        def like(multiple: float) -> str:
+            return " and ".join(
+                f"{multiple * self.epsilon[name]:.2g} {label(name)}" for name in self.problem.objectives
+            )
+
         return [
-            f"{len(self.pareto)} of {len(self._estimates)} arms returned after "
-            f"{self.num_evaluations} evaluations, with confidence {self.confidence:.3f}.",
-            self.reason,
-            f"Achieved epsilon: {tolerances}.",
+            f"Short list after {self.num_evaluations} evaluations:",
+            table,
+            f"Taking your favourite of these loses about {listing.regret:.2g} ε against the best of all "
+            f"(like {like(listing.regret)}).",
+            f"With probability {1 - self.delta:.10g} it loses at most {listing.bound:.2g} ε "
+            f"(like {like(listing.bound)}).",
         ]
 
+    def _blocks(self) -> list[str | pd.DataFrame]:
+        """The printout, as lines of text and tables."""
+        problem, never = self.problem, int((self._estimates.iloc[self.pareto, -3] == 0).sum())
+        blocks: list[str | pd.DataFrame] = []
+        own_list = problem.guarantee == "regret" and self.certified
+        if not problem.exact:
+            blocks += [*self._list_blocks(self._lister.listing(None if own_list else LISTED)), ""]
+        blocks.append(self.reason)
+        if len(self.pareto) and problem.guarantee != "regret":
+            tolerances = " and ".join(
+                f"{value:.3g} {label(name)}" for name, value in self.achieved_epsilon.items()
+            )
+            unevaluated = f", {never} of them never evaluated" * bool(never)
+            blocks.append(
+                f"The Pareto set has {len(self.pareto)} of {len(self._estimates)} arms{unevaluated}. "
+                f"It is right with confidence {self.confidence:.3f}, and to within {tolerances}:"
+            )
+            blocks.append(self._table(self.pareto[:_SHOWN]))
+            blocks += [f"... and {len(self.pareto) - _SHOWN} more in to_frame()."] * (
+                len(self.pareto) > _SHOWN
+            )
+        return blocks + [self._advice] * bool(self._advice)
+
     def __repr__(self) -> str:
-        return "\n".join([*self._headline(), f"Pareto set: {listed(self.pareto)}"])
+        return "\n".join(_as_text(self._blocks()))
 
     def _repr_html_(self) -> str:
-        table = self.to_frame().iloc[self.pareto].drop(columns="pareto")
-        text = "<br>".join(map(escape, self._headline()))
-        return f"<p>{text}</p>{table.to_html(max_rows=2 * _SHOWN, float_format='{:.4g}'.format)}"
+        return "".join(
+            f"<p>{escape(block)}</p>" if isinstance(block, str) else block.to_html(float_format=_NUMBER)
+            for block in self._blocks()
+        )
 
 
-def listed(arms: np.ndarray) -> str:
-    return f"[{', '.join([*map(str, arms[:_SHOWN]), *['...'] * (len(arms) > _SHOWN)])}]"
+def _as_text(blocks: list[str | pd.DataFrame]) -> list[str]:
+    return [block if isinstance(block, str) else block.to_string(float_format=_NUMBER) for block in blocks]
 
 
 def label(name: Name) -> str:

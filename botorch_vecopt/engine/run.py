@@ -1,5 +1,6 @@
 """A run at one moment, and what follows from it without any decision."""
 
+import copy
 import zlib
 from collections.abc import Callable
 from dataclasses import dataclass, replace
@@ -48,6 +49,10 @@ class Run:
     def following(self, plan: Plan, **changes: Any) -> Self:
         """This run with another plan, and any other ``changes`` to its state."""
         return replace(self, state=replace(self.state, plan=plan, **changes))
+
+    def frozen(self) -> Self:
+        """A copy that later results do not reach."""
+        return replace(self, ledger=copy.deepcopy(self.ledger))
 
     def with_valid_plan(self) -> Self:
         """A plan is for certain arms, and goes when others are left out."""
@@ -142,12 +147,19 @@ class Run:
         ranked = self.domain.ranked
         return ranked[~np.isin(ranked, self.left_out)] if len(self.left_out) else ranked
 
+    @property
+    def evaluated(self) -> np.ndarray:
+        """``K``: the arms with a value of every metric. Targets cannot be evaluated, so they all count."""
+        return (self.counts > 0) | self.domain.has_targets
+
     @cached_property
     def eligible(self) -> np.ndarray | None:
         """``K``: the arms that may be returned, if not all.
 
         Once any arm has failed for good or gone wild, none is taken on trust.
         """
+        if self.guarantee.evaluated_only:
+            return self.evaluated
         if self.domain.has_targets or not self.surrogate.learns:
             return None
         return self.counts > 0 if len(self.set_aside) or self.data.evidence.apart.any() else None
@@ -205,6 +217,7 @@ class Run:
             seed=self.problem.seed,
             fresh=ledger.count != self.state.plan.decided,
             sample_means=lambda: surrogate.form == "independent" and _noise_is_known(data),
+            eligible=self.evaluated if self.guarantee.evaluated_only else None,
             preferred=self.counts > 0 if self.domain.grows or self.ledger.spells else None,
             asked=self.state.asked,
         )

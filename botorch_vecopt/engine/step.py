@@ -81,6 +81,7 @@ class Step:
         if run.surrogate.learns:
             repeats = design.lacking_repeats(evidence, run.resolution, final=bool(stop))
             arms = evidence.arms[evidence.unsure & run.available[evidence.arms]].tolist()
+        arms += run.viability.unconfirmed if run.viability else []
         if not stop:
             return Owed(0, repeats, tuple(arms))
         if run.surrogate.learns:
@@ -102,7 +103,7 @@ class Step:
             if run.eligible is not None
             else np.intersect1d(stop.answer, ledger.arms[ledger.failed])
         )
-        doubtful = [arm for arm in unproven.tolist() if not run.counts[arm] and run.available[arm]]
+        doubtful = [arm for arm in unproven.tolist() if not run.evaluated[arm] and run.available[arm]]
         arms = np.intersect1d(ledger.unretried, run.domain.ranked).astype(int)
         if run.viability is not None:  # Their failing neighbours confirm them.
             arms = np.setdiff1d(arms, run.viability.broken)

@@ -44,6 +44,11 @@ class Viability:
         failing = failed[clustered if mishap < constants.RARE_MISHAPS else broken]
         return cls(domain, succeeded, failing, failed[broken]) if len(failing) else None
 
+    @property
+    def unconfirmed(self) -> list[int]:
+        """An arm to try again, if a growing pool is avoiding failures of which none has been repeated."""
+        return self.failing[:1].tolist() if self.domain.grows and not len(self.broken) else []
+
     def approach(self, arm: int, untried: np.ndarray) -> int:
         """The arm to evaluate in place of one among failures: one of the ``untried``, halfway to a success.
 
@@ -61,7 +66,7 @@ class Viability:
 
     def excluded(self) -> np.ndarray:
         """The arms that lie in a failing region, without having been shown to fail."""
-        if not len(self.broken):
+        if not (len(self.broken) or self.domain.grows):  # Other points of a space can stand in for now.
             return self.broken
         arms = np.setdiff1d(np.arange(len(self.domain)), np.concatenate([self.succeeded, self.broken]))
         points = _points(self.domain, arms)

@@ -9,7 +9,7 @@ from scipy.special import ndtr, ndtri
 from torch import Tensor
 
 from botorch_vecopt.constants import CAREFUL_SLACK, HOPELESS, INFLATIONS, NEGLECT, QUICK_SLACK
-from botorch_vecopt.inference.contenders import Contenders, bounded, likeliest
+from botorch_vecopt.inference.contenders import Contenders, best_among, bounded, likeliest
 from botorch_vecopt.inference.context import Context
 from botorch_vecopt.inference.risk import allowed_risk
 from botorch_vecopt.problem.draws import Draws
@@ -73,11 +73,9 @@ class Answer:
         return replace(found, first=arms[found.first], second=arms[found.second])
 
 
-def all_contenders(
-    context: Context, risk: float, also: np.ndarray | None = None, modest: bool = False
-) -> Contenders:
+def all_contenders(context: Context, risk: float, also: np.ndarray | None = None) -> Contenders:
     """Contenders that are fit to test an answer at this ``risk``."""
-    limit = 2 * _MODEST_ARMS if modest else max(_MAX_SCORES // len(context.goal.rows), 4 * _MODEST_ARMS)
+    limit = max(_MAX_SCORES // len(context.goal.rows), 4 * _MODEST_ARMS)
     return bounded(context, NEGLECT * risk, limit, also)
 
 
@@ -118,17 +116,17 @@ def best_answer(
 
 
 def answer_so_far(context: Context) -> tuple[np.ndarray, bool]:
-    """The arms likeliest to succeed, and whether they have a real chance.
-
-    Else the typical belief picks them.
-    """
-    hopeful = best_answer(context)[0].hopeful
-    if not hopeful:
-        context = context.believing(context.belief.typical())
-    contenders = likeliest(context, NEGLECT * context.goal.delta, _MODEST_ARMS * (4 if hopeful else 1))
+    """The arms likeliest to succeed, and whether they have a real chance. Else they are the most useful."""
+    hopeful, measured = best_answer(context)[0].hopeful, best_among(context, context.counts > 0)
+    if not (hopeful or context.guarantee.evaluated_only):
+        context = context.believing(context.belief.unwidened())
+    contenders = likeliest(
+        context, NEGLECT * context.goal.delta, _MODEST_ARMS * (4 if hopeful else 1), measured
+    )
     answer = selected(contenders, affordable_draws(contenders), None)
     if not hopeful:
-        answer = replace(answer, indices=context.guarantee.padded(answer.draws, answer.indices))
+        useful = context.guarantee.most_useful(answer.draws, answer.indices, contenders.indices(measured))
+        answer = replace(answer, indices=useful)
     return answer.arms, hopeful
 
 

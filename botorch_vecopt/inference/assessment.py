@@ -1,15 +1,16 @@
 """How good an answer is under the belief."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import torch
 from scipy.special import ndtri
 from torch import Tensor
 
-from botorch_vecopt.constants import TINY
+from botorch_vecopt.constants import NEGLECT, TINY
 from botorch_vecopt.inference.answer import Answer, affordable_draws, all_contenders, answer_so_far
+from botorch_vecopt.inference.contenders import likeliest
 from botorch_vecopt.inference.context import Context, Stream
 from botorch_vecopt.inference.risk import allowed_risk
 from botorch_vecopt.inference.stopping import failure_rate
@@ -17,7 +18,9 @@ from botorch_vecopt.order.geometry import Geometry
 from botorch_vecopt.order.pareto import blocks
 from botorch_vecopt.problem.draws import Draws
 from botorch_vecopt.problem.goal import Goal
+from botorch_vecopt.problem.guarantees.pareto import Contain
 
+_MAX_ARMS = 1024
 _TAIL_DRAWS = 8  # beyond a quantile. A farther one is read from inflated draws.
 
 
@@ -25,21 +28,65 @@ _TAIL_DRAWS = 8  # beyond a quantile. A farther one is read from inflated draws.
 class Assessment:
     answer: Answer  # on fresh draws
     confidence: float
-    tolerance: float  # the multiple of the goal's units at which "cover" holds with probability 1 − δ
+    tolerances: np.ndarray  # D: multiples of the goal's units at which "cover" holds with probability 1 − δ
 
 
 def assess(context: Context, arms: np.ndarray | None) -> Assessment:
     """Assess these arms, or else the best answer, on draws that had no part in choosing it."""
-    delta, risk = context.goal.delta, allowed_risk(context)
+    risk = allowed_risk(context)
     arms, hopeful = answer_so_far(context) if arms is None else (arms, True)
-    contenders = all_contenders(context, risk, arms, modest=not hopeful)
+    # Far from a stop, the least likely of a great many contenders would change nothing.
+    contenders = (
+        all_contenders(context, risk, arms)
+        if hopeful
+        else likeliest(context, NEGLECT * risk, _MAX_ARMS, arms)
+    )
     draws = contenders.draw(affordable_draws(contenders), context.generator(Stream.ASSESSMENT))
     answer = Answer(contenders, draws, contenders.indices(arms))
     rate = failure_rate(contenders, int(answer.refuted.sum()), len(draws))
+    return Assessment(answer, max(1 - rate, 0.0), _tolerances(answer))
+
+
+def chances(context: Context) -> np.ndarray:
+    """``K``: each arm's probability of being Pareto-optimal.
+
+    It is an estimate, so the belief is not widened.
+    """
+    context = replace(
+        context.believing(context.belief.unwidened()), guarantee=Contain(context.goal), eligible=None
+    )
+    contenders, found = (
+        likeliest(context, NEGLECT * context.goal.delta, 4 * _MAX_ARMS),
+        np.zeros(len(context.counts)),
+    )
+    draws = contenders.draw(affordable_draws(contenders), context.generator(Stream.ASSESSMENT))
+    found[contenders.arms.cpu().numpy()] = draws.chance.cpu().numpy()
+    return found
+
+
+def tail_draws(draws: Draws, delta: float) -> tuple[Draws, float]:
+    """Draws, and the share of them that stands for δ."""
     level = max(delta, _TAIL_DRAWS / len(draws))
-    stretched = draws.inflated(float(ndtri(delta) / ndtri(level))) if level > delta else draws
-    tolerance = upper_quantile(needed_tolerance(context.goal, stretched, answer.indices), level)
-    return Assessment(answer, max(1 - rate, 0.0), tolerance)
+    return (draws.inflated(float(ndtri(delta) / ndtri(level))) if level > delta else draws), level
+
+
+def _tolerances(answer: Answer) -> np.ndarray:
+    """``D``: one factor on all units or, if that is worse, factors that follow each objective's uncertainty."""
+    goal, size = answer.contenders.context.goal, len(answer.contenders.context.goal.scale)
+    draws, level = tail_draws(answer.draws, goal.delta)
+    even = np.full(size, upper_quantile(needed_tolerance(goal, draws, answer.indices), level))
+    if not 1 < even[0] < np.inf:
+        return even
+    errors = draws.metric_errors[..., :size].square().mean(0) * draws.chance[: draws.num_drawn, None]
+    doubt = errors.sum(0).sqrt() * goal.scale.abs()
+    shape = (doubt / doubt.max().clamp_min(TINY)).clamp_min(1 / even[0])
+    # Other units rescale each facet, and leave the draws' fronts as they are.
+    lengths = (goal.geometry.W * shape).norm(dim=1)
+    reshaped = replace(goal, geometry=Geometry(goal.geometry.W * shape))
+    shaped = shape.cpu().numpy() * upper_quantile(
+        needed_tolerance(reshaped, draws, answer.indices, lengths), level
+    )
+    return min(even, shaped, key=lambda factors: np.log(factors.clip(1)).sum())
 
 
 def upper_quantile(values: Tensor, level: float) -> float:
@@ -49,14 +96,19 @@ def upper_quantile(values: Tensor, level: float) -> float:
     return float(values.kthvalue(min(rank, count)).values)
 
 
-def needed_tolerance(goal: Goal, draws: Draws, answer: Tensor) -> Tensor:
-    """``S``: for each draw, the smallest multiple of all tolerances at which the ``A`` arms cover it."""
+def needed_tolerance(goal: Goal, draws: Draws, answer: Tensor, lengths: Tensor | float = 1.0) -> Tensor:
+    """``S``: for each draw, the smallest multiple of all tolerances at which the ``A`` arms cover it.
+
+    The draws' facet values are first divided by the ``N`` ``lengths``.
+    """
     optima, front = draws.front
     if not len(answer):
         return front.new_zeros(len(front)).masked_fill((optima >= 0).any(1), torch.inf)
     own, margins = draws.values[:, answer].tensor_split([goal.num_facets], dim=-1)
     parts = blocks(len(front), len(answer) * front[0].numel())
-    needed = torch.cat([_largest_gap(goal.geometry, front[part], own[part]) for part in parts])
+    needed = torch.cat(
+        [_largest_gap(goal.geometry, front[part] / lengths, own[part] / lengths) for part in parts]
+    )
     if goal.constrained:
         violation = ((-margins).clamp_min(0) / goal.constraint_slack.clamp_min(TINY**2)).amax((1, 2))
         needed = needed.maximum(violation.masked_fill(violation > 1e100, torch.inf))

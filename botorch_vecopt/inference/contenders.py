@@ -51,6 +51,7 @@ class Contenders:
             self.mean,
             self.deviation,
             self.centre,
+            self.context.scores[0],
             metric_errors,
             score_errors,
             *self._standing,
@@ -62,18 +63,25 @@ class Contenders:
         return torch.isin(self.arms[: self.num_drawn], self.context.tensor(arms)).nonzero()[:, 0]
 
 
-def likeliest(context: Context, risk: float, limit: int) -> Contenders:
-    """The contenders at this ``risk``. Past ``limit``, the least likely are left out."""
+def likeliest(context: Context, risk: float, limit: int, also: np.ndarray | None = None) -> Contenders:
+    """The contenders at this ``risk``, and ``also`` these arms.
+
+    Past ``limit``, the least likely are left out.
+    """
     order, neglect = _by_relevance(context, risk)
-    (mean, deviation), facets, slack = context.scores, context.goal.num_facets, context.guarantee.slack
-    if len(order) > limit and slack is not None:
+    (mean, deviation), facets, guarantee = context.scores, context.goal.num_facets, context.guarantee
+    if len(order) > limit and (threat := guarantee.threat(mean[order], deviation[order])) is not None:
+        order = order[threat.argsort(stable=True)]
+    elif len(order) > limit and guarantee.slack is not None:
         # Arms that are known to lie close to the front must not crowd out those that could refute it.
         order = order[: 8 * limit]
-        threat = irrelevance(mean[order], deviation[order], facets, slack)
+        threat = irrelevance(mean[order], deviation[order], facets, guarantee.slack)
         order = order[
             threat.masked_fill_(feasible_front(mean[order], facets), -torch.inf).argsort(stable=True)
         ]
+    order, limit = _forced_first(context, order, limit, also)
     drawn = order[:limit].sort().values
+    drawn = drawn[context.tensor(context.ranked)[drawn].argsort()]
     arms, complete = context.tensor(context.ranked)[drawn], len(order) <= limit
     return Contenders(
         context, arms, len(drawn), mean[drawn], deviation[drawn], mean[drawn], neglect, complete
@@ -91,9 +99,7 @@ def bounded(context: Context, risk: float, limit: int, also: np.ndarray | None =
         context.goal.num_facets,
         context.tensor(context.ranked),
     )
-    if also is not None:
-        forced = torch.isin(ranked, context.tensor(also)).nonzero()[:, 0]
-        order, limit = torch.cat([forced, order[~torch.isin(order, forced)]]), max(limit, len(forced))
+    order, limit = _forced_first(context, order, limit, also)
     drawn, rest = order[:limit].sort().values, order[limit:]
     kept, centre = drawn, mean[drawn]
     if len(rest):
@@ -104,6 +110,27 @@ def bounded(context: Context, risk: float, limit: int, also: np.ndarray | None =
         kept, centre = torch.cat([drawn, rest[front]]), torch.cat([centre, corners[front]])
         neglect += risk / 2
     return Contenders(context, ranked[kept], len(drawn), mean[kept], deviation[kept], centre, neglect, True)
+
+
+def best_among(context: Context, arms: np.ndarray) -> np.ndarray:
+    """The estimated front of those ranked arms that the ``K`` mask ``arms`` holds."""
+    among = arms[context.ranked]
+    if not among.any():
+        return context.ranked[among]
+    front = feasible_front(context.scores[0][context.tensor(among)], context.goal.num_facets)
+    return context.ranked[among][front.cpu().numpy()]
+
+
+def _forced_first(context: Context, order: Tensor, limit: int, also: np.ndarray | None) -> tuple[Tensor, int]:
+    """The ``n`` indices ``order``, led by the arms ``also`` and the best that may be returned, and room for
+    them.
+    """
+    if context.eligible is not None:
+        also = np.append(best_among(context, context.eligible)[:limit], () if also is None else also)
+    if also is None:
+        return order, limit
+    forced = context.tensor(np.flatnonzero(np.isin(context.ranked, also)))
+    return torch.cat([forced, order[~torch.isin(order, forced)]]), max(limit, 2 * len(forced))
 
 
 def _by_relevance(context: Context, risk: float) -> tuple[Tensor, float]:

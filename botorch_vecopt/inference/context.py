@@ -26,6 +26,8 @@ class Stream(IntEnum):
     HELPERS = 3
     PROPOSAL = 4
     SEARCH = 5
+    REGRET = 6
+    FORECAST = 7
 
 
 @dataclass(frozen=True)

@@ -1,7 +1,7 @@
 """Testing an answer on fresh draws."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 import numpy as np
@@ -26,6 +26,16 @@ class Stop:
     answer: np.ndarray
     basis: Literal["theorem", "posterior", "heuristic"]
     confidence: float | None = None  # as measured for the stop, if it was
+
+
+def certify_shortest(context: Context, answer: Answer) -> Stop | None:
+    """Test an answer and, if it passes, the shorter ones that the guarantee would rather have."""
+    if (stop := certify(context, answer.arms)) is None:
+        return None
+    shorter = (
+        replace(answer, indices=each).arms for each in context.guarantee.shorter(answer.draws, answer.indices)
+    )
+    return next(filter(None, (certify(context, arms) for arms in shorter)), stop)
 
 
 def certify(context: Context, answer: np.ndarray, margin: bool = True) -> Stop | None:

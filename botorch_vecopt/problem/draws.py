@@ -21,6 +21,7 @@ class Draws:
     mean: Tensor  # M × R
     deviation: Tensor  # M × R
     centre: Tensor  # M × R: the mean, or the corner
+    pool_mean: Tensor  # K × R: of all arms that are ranked, drawn or not
     metric_errors: Tensor  # S × num_drawn × T: the metrics less their mean
     score_errors: Tensor  # S × M × R
     eligible: Tensor  # num_drawn: the arms that may be returned

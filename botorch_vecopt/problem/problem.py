@@ -33,7 +33,7 @@ def check_choices(cone: Any, delta: Any, guarantee: Any) -> None:
     if not isinstance(delta, Real) or not 0 < float(delta) < 1:
         raise ValueError(f"delta must lie strictly between 0 and 1; got {delta!r}.")
     if guarantee not in list(GUARANTEES):
-        raise ValueError(f"guarantee must be {' or '.join(map(repr, GUARANTEES))}; got {guarantee!r}.")
+        raise ValueError(f"guarantee must be one of {list(GUARANTEES)}; got {guarantee!r}.")
 
 
 @dataclass(frozen=True)
@@ -52,6 +52,12 @@ class Problem:
     max_evaluations: int | None
     seed: int
     _promises: dict[Any, Guarantee] = field(default_factory=dict, init=False, repr=False, compare=False)
+
+    def __post_init__(self) -> None:
+        if self.exact and not GUARANTEES[self.guarantee].covers:
+            raise ValueError(
+                f"guarantee={self.guarantee!r} is measured in units of epsilon, so it needs epsilon > 0."
+            )
 
     @classmethod
     def parse(

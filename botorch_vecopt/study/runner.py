@@ -219,9 +219,13 @@ class Runner:
             raise
 
     def _report(self, bar: tqdm) -> None:
-        """Show the confidence, spending at most a tenth of the time on it."""
+        """Show the regret and the confidence, spending at most a tenth of the time on it."""
         bar.update(self._engine.run.ledger.count - bar.n)
         if (start := time.monotonic()) >= self._next_report:
             result = self._study.result()
-            bar.set_postfix(confidence=f"{result.confidence:.3f}", answer=len(result.pareto))
+            listed = None if result.problem.exact else result.shortlist()
+            regret = (
+                {"regret": f"{listed.regret:.2g} ε (at most {listed.regret_bound:.2g})"} if listed else {}
+            )
+            bar.set_postfix(regret, confidence=f"{result.confidence:.3f}", answer=len(result.pareto))
             self._next_report = start + 10 * (time.monotonic() - start)

@@ -47,7 +47,8 @@ class Study:
         delta: The chance allowed that a certified answer is wrong.
         algorithm: The default is ``Challenger()``.
         guarantee: "cover" returns an arm within ε of each Pareto arm; "contain" returns every Pareto arm.
-            Under both, no arm beats a returned one by more than ε.
+            Under both, no arm beats a returned one by more than ε. "regret" returns a short list
+            that loses at most ε on average over the cone's weightings, and stops far sooner.
         noise_std: The known noise of one evaluation, given like ``epsilon``. What is left out is learned.
         noise_cov: The known noise, as a covariance matrix.
         constraints: Bounds such as ``"memory <= 512"``, on objectives or on other metrics.
@@ -243,8 +244,14 @@ class Study:
         """The best answer now. Reading it does not change what is asked next."""
         return replace(self._engine.result()[0], _arms=self._pool if self._targets is None else self._targets)
 
+    def forecast(self) -> tuple[float, float]:
+        """An 80% range for the further evaluations that a certificate needs. It takes some seconds."""
+        return self._engine.forecast()
+
     def history(self, points: int = 12) -> pd.DataFrame:
-        """The confidence and the answer's size, worked out anew at evenly spaced numbers of evaluations."""
+        """The confidence, the answer's size and the short list's regret, worked out anew at evenly spaced
+        numbers of evaluations.
+        """
         return self._engine.history(whole_number(points, "points", 1))
 
     def optimize(

@@ -86,13 +86,13 @@ class FittedSurrogate(Surrogate):
     """
 
     form, learns = "smooth", False
-    make_belief: Callable[[], Belief]
+    fitted: Belief
 
     def can_model(self, tally: Tally) -> bool:
         return True
 
     def belief(self, data: Data, evidence: Evidence, fit: Fit | None) -> Belief:
-        belief = self.make_belief()
+        belief = self.fitted
         if not evidence.seen.any(0).all():  # The model hides its data.
             return belief
         return with_own_effects(belief, evidence, data.resolution, evidence.apart)

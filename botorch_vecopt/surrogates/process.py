@@ -1,5 +1,6 @@
 """The package's own Gaussian process as a surrogate."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cache
 
@@ -68,18 +69,28 @@ class ProcessSurrogate(Surrogate):
         assert fit is not None
         features, structure, tame = data.domain.features, self._structure(data), _tamed(data, evidence)
         mode, directions = fit.prior(structure, features.device), data.goal.directions
-        on_scale = cache(lambda: warped(mode, features[tame.arms], tame))
-
-        def component(index: int) -> Belief:
-            prior = fit.prior(structure, features.device, index)
-            return GaussianProcessBelief(tame, features, prior, fit.widening, directions, on_scale())
+        no_widening, separable = (
+            np.stack([np.ones_like(fit.spread), fit.widening[1]]),
+            not (self.num_latents or evidence.correlated),
+        )
 
         def typical() -> Belief:
-            unwidened = np.stack([np.ones_like(fit.spread), fit.widening[1]])
-            return GaussianProcessBelief(tame.typical(), features, mode, unwidened, directions)
+            return GaussianProcessBelief(tame.typical(), features, mode, no_widening, directions)
 
-        separable = not (self.num_latents or evidence.correlated)
-        return with_arms_apart(MixtureBelief(STRATA, component, typical, separable), evidence)
+        def mixture(
+            seen: Evidence, widths: np.ndarray, unwidened: Callable[[], Belief] | None = None
+        ) -> Belief:
+            on_scale = cache(lambda: warped(mode, features[seen.arms], seen))
+
+            def component(index: int) -> Belief:
+                prior = fit.prior(structure, features.device, index)
+                return GaussianProcessBelief(seen, features, prior, widths, directions, on_scale())
+
+            return MixtureBelief(STRATA, component, typical, separable, unwidened)
+
+        return with_arms_apart(
+            mixture(tame, fit.widening, lambda: mixture(tame.typical(), no_widening)), evidence
+        )
 
     def finest_scales(self, data: Data, fit: Fit | None) -> Tensor | None:
         return (

@@ -1,5 +1,7 @@
 """Surrogates with nothing to fit."""
 
+from dataclasses import dataclass
+
 from botorch_vecopt.models.evidence import Evidence
 from botorch_vecopt.models.learning import Fit
 from botorch_vecopt.surrogates.base import Data, Surrogate
@@ -9,6 +11,7 @@ from botorch_vecopt.surrogates.beliefs.linear import LinearBelief, linear_basis
 from botorch_vecopt.surrogates.beliefs.own_effects import with_arms_apart
 
 
+@dataclass(frozen=True)
 class IndependentSurrogate(Surrogate):
     """Arms that say nothing about each other."""
 
@@ -18,6 +21,7 @@ class IndependentSurrogate(Surrogate):
         return IndependentBelief(evidence, len(data.domain), data.domain.features)
 
 
+@dataclass(frozen=True)
 class LinearSurrogate(Surrogate):
     """Means that are linear in the features."""
 

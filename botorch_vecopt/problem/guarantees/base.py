@@ -57,18 +57,34 @@ class Guarantee(ABC):
     goal: Goal
     #: What a certificate says.
     claim: ClassVar[str]
+    #: Whether it implies that the answer covers the Pareto set, and whether that holds only evaluated arms.
+    covers: ClassVar[bool] = True
+    evaluated_only: ClassVar[bool] = False
 
     @property
     def slack(self) -> Tensor | None:
         """``N``: by how much on each facet an arm may fall short of another, and still stand for it."""
         return None
 
+    def threat(self, mean: Tensor, deviation: Tensor) -> Tensor | None:
+        """``K``: how unlikely arms with these ``K × R`` scores are to matter, if not as they are to be
+        optimal.
+        """
+        return None
+
     @abstractmethod
     def select(self, draws: Draws, start: Tensor | None = None) -> Tensor:
         """An answer that succeeds in the most draws, found from ``start``."""
 
-    def padded(self, draws: Draws, answer: Tensor) -> Tensor:
-        """An answer that is unlikely to be right as a whole, with whatever makes it more useful added."""
+    def shorter(self, draws: Draws, answer: Tensor) -> list[Tensor]:
+        """Answers that would be better than this one if they met the guarantee too, the best first."""
+        return []
+
+    def most_useful(self, draws: Draws, answer: Tensor, measured: Tensor) -> Tensor:
+        """What to return when the answer is unlikely to be right as a whole.
+
+        ``measured`` is the estimated front of the evaluated arms.
+        """
         return answer
 
     @abstractmethod

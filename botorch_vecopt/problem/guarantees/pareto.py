@@ -5,7 +5,7 @@ from abc import abstractmethod
 import torch
 from torch import Tensor
 
-from botorch_vecopt.constants import ANSWER_PRICE, FEASIBILITY_REACH, REACH_FACTOR
+from botorch_vecopt.constants import ANSWER_PRICE, FEASIBILITY_REACH, MEASURED_PREFERENCE, REACH_FACTOR
 from botorch_vecopt.order.pareto import any_last, blocks, weakly_above
 from botorch_vecopt.problem.draws import Draws, feasible_front
 from botorch_vecopt.problem.guarantees.base import Contrasts, Guarantee
@@ -116,6 +116,22 @@ class Contain(ParetoGuarantee):
             return draws
         count = max(_MAX_LINKS // (len(self.links(draws.head(4), candidates).draw) + 1), 48)
         return draws.head(count) if count < len(draws) else draws
+
+    def most_useful(self, draws: Draws, answer: Tensor, measured: Tensor) -> Tensor:
+        """The front of what was measured, unless the model's own choice clearly promises a better ε-F1."""
+        padded = self.padded(draws, answer)
+        options = [measured, torch.cat([measured, padded]).unique(), padded]
+        promised = [self._f1(draws, option) for option in options]
+        promised[0] += MEASURED_PREFERENCE * bool(len(measured))
+        return options[max(range(len(options)), key=promised.__getitem__)]
+
+    def _f1(self, draws: Draws, answer: Tensor) -> float:
+        """The mean ε-F1 of ``A`` arms."""
+        if not len(answer):
+            return 0.0
+        faults = self.faults(draws, answer)
+        good = 2 * (~faults[:, : len(answer)]).sum(1)
+        return float((good / (good + faults.sum(1))).mean())
 
     def padded(self, draws: Draws, answer: Tensor) -> Tensor:
         """Likely optima are added if they raise the ε-F1, up to the expected size of the Pareto set."""

@@ -60,6 +60,10 @@ class Belief(ABC):
         """The Gaussian law that `covariance` and `cross` describe."""
         return self
 
+    def unwidened(self) -> "Belief":
+        """The law without the allowances that a certificate needs. Estimates come from it."""
+        return self.typical()
+
     def typical(self) -> "Belief":
         """The law without allowance for what the data leave open. It guesses better, and promises nothing."""
         return self

@@ -1,7 +1,7 @@
 """Any Gaussian or fully Bayesian BoTorch model, on a pool."""
 
 from collections.abc import Callable
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import torch
@@ -27,7 +27,7 @@ class ModelBelief(Belief):
 
     @torch.no_grad()
     def __init__(self, model: Model, X: Tensor, query: Query | None = None) -> None:
-        self._X, self._query = X, query or (lambda points, noise: moments(model, points, noise))
+        self._X, self._query = X, query or partial(moments, model)
         self._indices: Tensor | None = None
         self._size = model.num_outputs
         parts = [self._grouped(arms, arms[:0]) for arms in torch.arange(len(X), device=X.device).split(4096)]

@@ -23,6 +23,7 @@ class MixtureBelief(Belief):
         weights: ``C``, from the most confident component to the least.
         component: Builds a component, given its number.
         typical: Builds the `typical` belief.
+        unwidened: Builds the `unwidened` belief, if that is another.
         separable: Whether the metrics are independent, so that each can pick a component of its own.
     """
 
@@ -32,9 +33,11 @@ class MixtureBelief(Belief):
         component: Callable[[int], Belief],
         typical: Callable[[], Belief],
         separable: bool,
+        unwidened: Callable[[], Belief] | None = None,
     ) -> None:
         self._weights, self._separable = np.array(weights), separable
         self._component, self._typical = cache(component), cache(typical)
+        self._unwidened = cache(unwidened) if unwidened else None
 
     @property
     def components(self) -> list[tuple[float, Belief]]:
@@ -42,6 +45,9 @@ class MixtureBelief(Belief):
 
     def typical(self) -> Belief:
         return self._typical()
+
+    def unwidened(self) -> Belief:
+        return self._unwidened() if self._unwidened else self
 
     def gaussian(self) -> Belief:
         return self._component(int(np.searchsorted(self._weights.cumsum(), PLANNING_QUANTILE)))
@@ -53,6 +59,7 @@ class MixtureBelief(Belief):
             lambda index: change(self._component(index)),
             lambda: change(self.typical()),
             self._separable,
+            self._unwidened and (lambda: self.unwidened().mapped(change)),
         )
 
     @cached_property
