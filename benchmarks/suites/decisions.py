@@ -1,5 +1,7 @@
 """Short lists: their regret beside the peers', what is stated of it, its certificate, and the forecast."""
 
+from itertools import pairwise
+
 import numpy as np
 import pandas as pd
 
@@ -138,10 +140,7 @@ REPORTS = [
         "pareto probability",
         [
             "σ",
-            *(
-                f"{low} to {high}"
-                for low, high in zip(PROBABILITY_EDGES, PROBABILITY_EDGES[1:], strict=False)
-            ),
+            *(f"{low} to {high}" for low, high in pairwise(PROBABILITY_EDGES)),
         ],
         [
             ([noise], [Cell(probability_run, 4, table=table, noise=noise) for table in MEASURED])

@@ -5,17 +5,22 @@ from dataclasses import replace
 
 import numpy as np
 import torch
+from scipy.special import ndtri
 
 from botorch_vecopt import constants
 from botorch_vecopt.engine.planning import next_requests
 from botorch_vecopt.engine.run import Run
 from botorch_vecopt.engine.step import Step
-from botorch_vecopt.inference.context import Stream
+from botorch_vecopt.inference.contenders import irrelevance
+from botorch_vecopt.inference.context import Context, Stream
 from botorch_vecopt.models.evidence import Evidence
-from botorch_vecopt.surrogates.beliefs.base import root
+from botorch_vecopt.surrogates.beliefs.base import deviations, root
 from botorch_vecopt.surrogates.choice import surrogate_for
 
 _GROWTH, _MAX_BATCHES, _LEAST_BATCH = 0.4, 24, 8
+# A batch is played if the squares of the distinct arms, summed over the batches so far, stay under this
+# one's.
+_MANY_ARMS = 300
 _UNLIMITED = 2**62
 
 
@@ -40,14 +45,12 @@ def forecast(step: Step) -> tuple[float, float]:
     arms = context.tensor(np.arange(len(run.domain)))
     truths = belief.mean + belief.sampler(arms)(constants.FORECAST_DRAWS, generator)
     noise = root(belief.noise(arms))
-    totals = np.log([_played(run, posterior.evidence(), truth, noise, generator) for truth in truths])
-    if np.isinf(totals).any():
-        return max(
-            math.floor(np.exp(totals.min().clip(max=np.log(count) + _MAX_BATCHES * np.log1p(_GROWTH))))
-            - count,
-            1,
-        ), math.inf
-    spread = constants.FORECAST_WIDTH * math.hypot(totals.std(ddof=1), constants.FORECAST_ERROR)
+    # 2 × draws: the log totals between which each play stopped
+    ends = np.log([_played(run, posterior.evidence(), truth, noise, generator) for truth in truths]).T
+    if np.isinf(ends).any():
+        return max(math.floor(np.exp(ends.min())) - count, 1), math.inf
+    totals, within = ends.mean(0), (ends[1] - ends[0]).mean() / math.sqrt(12)
+    spread = constants.FORECAST_WIDTH * math.hypot(totals.std(ddof=1), within, constants.FORECAST_ERROR)
     low, high = np.exp(totals.mean() + np.array([-spread, spread])) - count
     if not noise.any():
         high = min(high, run.design.untried)
@@ -57,22 +60,33 @@ def forecast(step: Step) -> tuple[float, float]:
 
 def _played(
     run: Run, evidence: Evidence, truth: torch.Tensor, noise: torch.Tensor, generator: np.random.Generator
-) -> float:
-    """The evaluations at which the run stops, if the ``K × T`` truth is this, with these ``K × T × T`` noise
-    factors.
-    """
+) -> tuple[float, float]:
+    """The evaluations between which the run stops, given a ``K × T`` truth and ``K × T × T`` noise factors."""
     ledger = run.ledger.head(run.ledger.count)
     ledger.pending, run = [], replace(run, ledger=ledger)
     means, factors, before = truth.cpu().numpy(), noise.cpu().numpy(), ledger.count
-    limit = ledger.count * (1 + _GROWTH) ** _MAX_BATCHES
+    limit, work = ledger.count * (1 + _GROWTH) ** _MAX_BATCHES, 0.0
     while not (step := Step(run)).done:
+        work += (run.surrogate.form == "smooth") * (len(ledger.distinct) / _MANY_ARMS) ** 2
+        if work > 1:
+            return ledger.count, ledger.count + _to_settle(step.posterior.context)
         state, requests = next_requests(step, max(int(_GROWTH * ledger.count), _LEAST_BATCH), by_metric=False)
         if ledger.count > limit or not requests:
-            return math.inf
+            return ledger.count, math.inf
         arms, before = np.array([arm for arm, _ in requests]), ledger.count
         values = means[arms] + (factors[arms] @ generator.standard_normal((*means[arms].shape, 1)))[..., 0]
         values = np.where(evidence.source == "rate", generator.random(values.shape) < means[arms], values)
         errors = np.where(evidence.source == "errors", np.linalg.norm(factors[arms], axis=-1), np.nan)
         ledger.record(arms, values, errors)
         run = replace(run, state=state)
-    return math.sqrt(before * ledger.count)  # It could have stopped anywhere within the last batch.
+    return before, ledger.count
+
+
+def _to_settle(context: Context) -> float:
+    """The evaluations that would measure each arm that is still in doubt, on its own, to half its tolerance."""
+    goal, arms = context.goal, context.ranked
+    noise = deviations(context.belief.expected_noise(context.tensor(arms)), goal.rows)
+    tolerances = torch.cat([goal.lead, goal.constraint_slack])
+    repeats = (2 * noise.clamp_min(constants.TINY) / tolerances).amax(1).square().ceil().cpu().numpy()
+    doubtful = (irrelevance(*context.scores, goal.num_facets) < -ndtri(goal.delta)).cpu().numpy()
+    return float((repeats - context.counts[arms]).clip(0)[doubtful].sum())

@@ -99,8 +99,8 @@ def best_answer(
     What the most probable model doubts is settled before what only the whole belief does, which helps
     early answers.
     """
-    risk = allowed_risk(context)
     first = context if hopeful else context.believing(context.belief.typical())
+    risk = allowed_risk(first)
     answer = _quick(first, risk, start)
     if first is not context and answer.failure <= max(HOPELESS, 2 * context.goal.delta):
         answer = _quick(context, risk, answer.arms)

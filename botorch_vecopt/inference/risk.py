@@ -22,8 +22,8 @@ def allowed_risk(context: Context) -> float:
     A run that watches a near-tie gets a fresh chance to be fooled each time that its repeats grow by a factor
     of e, until its error is down to ε. Without noise there is no such watch.
     """
-    goal, belief = context.goal, context.belief.typical()
-    noise = deviations(belief.noise(context.tensor(context.ranked)), goal.rows).amax(0)
+    goal, belief = context.goal, context.belief
+    noise = deviations(belief.expected_noise(context.tensor(context.ranked)), goal.rows).amax(0)
     if not noise.any():
         return goal.delta
     coarseness = float((noise / torch.cat([goal.lead, goal.constraint_slack]).clamp_min(TINY)).max())

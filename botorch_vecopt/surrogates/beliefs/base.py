@@ -37,6 +37,10 @@ class Belief(ABC):
     def noise(self, arms: Tensor) -> Tensor:
         """The noise of one more evaluation of each arm, ``arms × T × T``."""
 
+    def expected_noise(self, arms: Tensor) -> Tensor:
+        """`noise`, with no allowance for doubt about it."""
+        return self.noise(arms)
+
     def deviations(self, arms: Tensor, rows: Tensor) -> Tensor:
         """``arms × R``: for an ``R × T`` map of the metrics, deviations whose normal tails bound the
         belief's.
@@ -106,12 +110,18 @@ class EvidenceBelief(Belief):
 
     def __init__(self, evidence: Evidence, num_arms: int, like: Tensor) -> None:
         self._arms = torch.as_tensor(evidence.arms, device=like.device)
-        self._noise = like.new_tensor(with_correlation(evidence.single, evidence.correlation))
+        self._noise, self._expected_noise = (
+            like.new_tensor(with_correlation(part, evidence.correlation))
+            for part in (evidence.single, evidence.expected)
+        )
         self._slots = self._arms.new_full((num_arms,), -1)
         self._slots[self._arms] = torch.arange(len(self._arms), device=like.device)
 
     def noise(self, arms: Tensor) -> Tensor:
         return self._noise[self._slots[arms]]
+
+    def expected_noise(self, arms: Tensor) -> Tensor:
+        return self._expected_noise[self._slots[arms]]
 
 
 def deviations(covariance: Tensor, rows: Tensor) -> Tensor:

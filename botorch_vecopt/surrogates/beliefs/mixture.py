@@ -78,6 +78,9 @@ class MixtureBelief(Belief):
     def noise(self, arms: Tensor) -> Tensor:
         return self.gaussian().noise(arms)
 
+    def expected_noise(self, arms: Tensor) -> Tensor:
+        return self.gaussian().expected_noise(arms)
+
     def deviations(self, arms: Tensor, rows: Tensor) -> Tensor:
         """The tails are matched far out, where it is decided which arms cannot matter."""
         reaches = []
