@@ -205,3 +205,5 @@ FORECAST_DRAWS = 4
 # Their log totals are taken as normal, with this much added for the model's own error, and the range is this
 # many standard deviations: Student's 80% for so few draws.
 FORECAST_ERROR, FORECAST_WIDTH = 0.25, 1.7
+# Where a play is cut short, at least this share of the arms in doubt is measured; neighbours settle the rest.
+LEAST_SETTLED = 0.25

@@ -1,4 +1,6 @@
-"""Tunes a random forest on scikit-learn's digits, for accuracy against size, to a certified stop."""
+"""Tunes a random forest on scikit-learn's digits, for accuracy against size, and ends with a certified short
+list.
+"""
 
 import itertools
 import logging
@@ -43,6 +45,7 @@ client.set_generation_strategy(
     ParetoSetStrategy(
         cone=Cone.from_tradeoffs({("accuracy", "kilonodes"): (1, 10)}),
         epsilon={"accuracy": 1.0, "kilonodes": 1.0},
+        guarantee="regret",
         seed=0,
     )
 )
@@ -57,11 +60,9 @@ for batch in itertools.count(1):
         break
     for index, parameters in trials.items():
         client.complete_trial(index, evaluate(parameters, seed=index))
-    if batch % 4 == 0:
-        result = get_result(client)
-        print(f"{result.num_evaluations:4} trials: confidence {result.confidence:.3f}")
+    if batch % 3 == 0:
+        listed = (result := get_result(client)).shortlist()
+        print(f"{result.num_evaluations:4} trials: regret {listed.regret:.2f} ≤ {listed.regret_bound:.2f}")
 
 result = get_result(client)
-table = result.to_frame().iloc[result.pareto].sort_values("kilonodes")
-print(f"\n{result}\n")
-print(table[[*choices, "accuracy", "kilonodes", "evaluations"]].round(2).to_string())
+print(f"\n{result.reason}\n\n{result.shortlist()}")

@@ -69,7 +69,8 @@ def _played(
     while not (step := Step(run)).done:
         work += (run.surrogate.form == "smooth") * (len(ledger.distinct) / _MANY_ARMS) ** 2
         if work > 1:
-            return ledger.count, ledger.count + _to_settle(step.posterior.context)
+            rest = _to_settle(step.posterior.context)
+            return ledger.count + constants.LEAST_SETTLED * rest, ledger.count + rest
         state, requests = next_requests(step, max(int(_GROWTH * ledger.count), _LEAST_BATCH), by_metric=False)
         if ledger.count > limit or not requests:
             return ledger.count, math.inf

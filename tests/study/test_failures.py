@@ -25,7 +25,7 @@ def test_an_arm_that_keeps_failing_is_set_aside_and_named(algorithm, pool, q):
     result = study.result()
     assert result.certified
     if BEST in asked:
-        assert result.failed.tolist() == [BEST] and f"[{BEST}]" in result.reason
+        assert result.failed.tolist() == [BEST] and f"arm {BEST}," in result.reason
         assert BEST not in result.pareto and 4 <= asked.count(BEST) <= 5
 
 

@@ -30,7 +30,7 @@ X, Y = arc(30)
         ({"cone": Cone.orthant(3)}, "3 objectives"),
         ({"constraints": ["memory < 5"]}, "Cannot read"),
         ({"costs": {"a": 1}}, "each of"),
-        ({"guarantee": "all"}, "'cover' or 'contain'"),
+        ({"guarantee": "all"}, "one of .'cover', 'contain', 'regret'"),
         ({"algorithm": "PSIPS"}, "algorithm must be"),
     ],
 )
