@@ -1,6 +1,6 @@
 import numpy as np
 
-from botorch_vecopt import Study, score
+from botorch_vecopt import Cone, Study, score
 from tests.helpers import run
 
 
@@ -45,3 +45,15 @@ def test_learned_noise_agrees_with_real_replicates(read):
     pooled = designs[["yield", "turnover"]].var().mul(repeats, axis=0).sum() / repeats.sum()
     learned = study._engine.run.posterior(refit=True).evidence().single[-1]
     np.testing.assert_allclose(np.log(np.sqrt(learned / pooled)), 0, atol=np.log(1.6))
+
+
+def test_a_lab_campaign_on_a_rough_table_returns_the_optima_that_it_measured(read):
+    table, names = read("tables/dye_lasers"), ["peak_score", "-spectral_overlap", "fluo_rate"]
+    rates = {("peak_score", "spectral_overlap"): (0.1, 1), ("peak_score", "fluo_rate"): (0.2, 2)}
+    epsilon, cone = [0.03, 0.01, 0.02], Cone.from_tradeoffs(rates)
+    study = Study(table.iloc[:, :3], names, epsilon, cone, noise_std=0, max_evaluations=96, seed=0)
+    measured = np.unique(run(study, lambda arms: table.iloc[arms], 12))
+    result = study.result()
+    front = measured[result.cone.pareto_mask(table.iloc[measured, 3:].to_numpy() * [1, -1, 1]).numpy()]
+    ours, theirs = (score(table, arms, epsilon, cone, objectives=names).f1 for arms in (result.pareto, front))
+    assert len(result.pareto) and ours >= theirs - 0.1
