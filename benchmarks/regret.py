@@ -89,7 +89,7 @@ def list_run(
         _advance(case, study, budget, 0.05)
         found |= {
             f"{name} at {budget}": value
-            for name, value in _judged(case, study, study.result().shortlist()).items()
+            for name, value in _judged(case, study, study.result().shortlist(3)).items()
         }
     return found
 

@@ -31,6 +31,9 @@ DEFAULT_EPSILON = 0.1
 CHECKING_REPEATS, NOISE_THAT_MATTERS = 8, 0.2
 # A lone value that the others predict this many deviations badly is repeated: it may be a jump.
 SURPRISE = 3.5
+# So is a returned arm's, if it is over ε and this many deviations of its noise from their prediction. The
+# model takes that for the arm's own effect, but the noise may be larger there than elsewhere.
+UNEXPLAINED = 2.5
 
 # --- The observations
 

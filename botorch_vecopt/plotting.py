@@ -148,6 +148,11 @@ def parallel_coordinates(result: Result) -> go.Figure:
 
 def confidence(study: Study | pd.DataFrame, delta: float | None = None) -> go.Figure:
     """The short list's regret, the confidence and the answer's size, from a study or its `Study.history`."""
+    if not isinstance(study, Study | pd.DataFrame):
+        raise ValueError(
+            f"confidence takes a Study or its history; got a {type(study).__name__}. For Ax, use "
+            "ConfidenceAnalysis."
+        )
     table, delta = (study.history(), study.delta) if isinstance(study, Study) else (study, delta)
     has_regret = "regret" in table and table["regret"].notna().any()
     figure = _figure(

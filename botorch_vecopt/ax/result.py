@@ -12,7 +12,7 @@ from botorch_vecopt.ax.settings import Settings
 from botorch_vecopt.ax.strategy import ParetoSetStrategy
 from botorch_vecopt.domains.growing import SpaceDomain
 from botorch_vecopt.engine.reasons import numbered
-from botorch_vecopt.engine.result import LISTED, Result
+from botorch_vecopt.engine.result import Result
 from botorch_vecopt.engine.shortlist import Shortlist
 from botorch_vecopt.order.cone import Cone
 from botorch_vecopt.problem.problem import by_metric
@@ -39,13 +39,15 @@ class AxResult(Result):
     _rows_of_pool: list[dict[str, Any]] = field(kw_only=True)
     _trials: dict[int, list[int]] = field(kw_only=True)
 
-    def shortlist(self, k: int = LISTED, weights: Any = None) -> AxShortlist:
+    def shortlist(self, k: int | None = None, weights: Any = None) -> AxShortlist:
         """See `botorch_vecopt.Result.shortlist`."""
         found = super().shortlist(k, weights)
+        trials = [self._trials[arm] for arm in found.arms]
+        frame = found.to_frame().set_axis(pd.Index([own[0] for own in trials], name="first trial"))
         return AxShortlist(
-            **vars(found),
+            **vars(found) | {"_frame": frame},
             parameterizations=[self._rows_of_pool[arm] for arm in found.arms],
-            trial_indices=[self._trials.get(arm, []) for arm in found.arms],
+            trial_indices=trials,
         )
 
     def describe_arm(self, arm: int) -> str:
@@ -80,7 +82,7 @@ def get_result(
         "noise_std": noise_std,
         "bounds": bounds,
     }
-    return result_of_run(run_for(client._experiment, _strategy_of(client), changes))
+    return result_of_run(_run_of(client, changes))
 
 
 def forecast(client: Any, **settings: Any) -> tuple[float, float]:
@@ -88,15 +90,15 @@ def forecast(client: Any, **settings: Any) -> tuple[float, float]:
 
     The arguments are those of `get_result`.
     """
-    return run_for(client._experiment, _strategy_of(client), settings).engine.forecast()
+    return _run_of(client, settings).engine.forecast()
 
 
-def _strategy_of(client: Any) -> Any:
-    return (
-        client._maybe_generation_strategy
-        if hasattr(client, "get_pareto_frontier")
-        else client._generation_strategy
-    )
+def _run_of(client: Any, changes: dict[str, Any]) -> AxRun:
+    if not hasattr(client, "_experiment"):
+        raise ValueError(f"client must be an Ax Client or AxClient; got a {type(client).__name__}.")
+    new = hasattr(client, "get_pareto_frontier")
+    strategy = client._maybe_generation_strategy if new else client._generation_strategy
+    return run_for(client._experiment, strategy, changes)
 
 
 def run_for(experiment: Experiment, strategy: Any, changes: dict[str, Any]) -> AxRun:

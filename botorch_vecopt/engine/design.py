@@ -10,6 +10,7 @@ from torch import Tensor
 from botorch_vecopt import constants
 from botorch_vecopt.domains.base import Domain
 from botorch_vecopt.models.evidence import Evidence, column_moments
+from botorch_vecopt.models.learning import Fit
 from botorch_vecopt.models.tally import Tally
 from botorch_vecopt.surrogates.base import Form
 from botorch_vecopt.surrogates.beliefs.linear import linear_basis
@@ -63,23 +64,26 @@ class Design:
         # While all repeats have been exact, one more may settle it.
         return max(int((wanted - freedom).max()), int(evidence.doubtful.any()))
 
-    def lone_values(self, evidence: Evidence, surprising: np.ndarray) -> np.ndarray:
-        """The arms that a certificate may not leave at one value.
+    def lone_values(self, evidence: Evidence, fit: Fit | None, answer: np.ndarray) -> np.ndarray:
+        """The arms that a certificate for ``answer`` may not leave at one noisy value."""
+        returned, odd = np.isin(evidence.arms, answer), self._odd(evidence, fit)
+        if fit is not None:
+            returned &= np.isin(evidence.arms, fit.unexplained)
+        stated = (evidence.source == "stated") & evidence.expected.any(0)
+        doubted = (returned | odd)[:, None] & evidence.learned | returned[:, None] & stated
+        lone = ((self.tally.counts == 1) & doubted & ~evidence.doubtful).any(1)
+        return evidence.arms[lone & self.available[evidence.arms]]
 
-        With no model to check them against, all.
-        """
-        return self._lone(evidence, np.ones(len(evidence.arms), dtype=bool))
-
-    def _lone(self, evidence: Evidence, doubted: np.ndarray) -> np.ndarray:
-        lone = ((self.tally.counts == 1) & evidence.learned & ~evidence.doubtful).any(1)
-        return evidence.arms[doubted & lone & self.available[evidence.arms]]
+    def _odd(self, evidence: Evidence, fit: Fit | None) -> np.ndarray:
+        """``n``: the arms whose value may be a jump. With no model to check them against, all."""
+        return np.ones(len(evidence.arms), dtype=bool)
 
 
 class ModelDesign(Design):
     """For arms that inform each other."""
 
-    def lone_values(self, evidence: Evidence, surprising: np.ndarray) -> np.ndarray:
-        return self._lone(evidence, np.isin(evidence.arms, surprising) | evidence.apart.any(1))
+    def _odd(self, evidence: Evidence, fit: Fit | None) -> np.ndarray:
+        return np.isin(evidence.arms, fit.surprising if fit else []) | evidence.apart.any(1)
 
 
 class LinearDesign(ModelDesign):

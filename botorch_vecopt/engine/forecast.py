@@ -28,6 +28,8 @@ def forecast(step: Step) -> tuple[float, float]:
     """An 80% range for the further evaluations until the run stops, whatever its budget."""
     if step.stop is not None:
         return 0, 0
+    if step.exhausted:
+        return math.inf, math.inf
     run, count = step.run, step.run.ledger.count
     # The user's model would be too slow to refit so often, or cannot be refitted at all.
     surrogate = surrogate_for(run.algorithm.needs, run.domain)
@@ -80,7 +82,7 @@ def _played(
         errors = np.where(evidence.source == "errors", np.linalg.norm(factors[arms], axis=-1), np.nan)
         ledger.record(arms, values, errors)
         run = replace(run, state=state)
-    return before, ledger.count
+    return (before, ledger.count) if step.stop else (ledger.count, math.inf)
 
 
 def _to_settle(context: Context) -> float:

@@ -5,6 +5,7 @@ from collections.abc import Callable
 import numpy as np
 import torch
 
+from botorch_vecopt.constants import LONGEST_LIST
 from botorch_vecopt.engine.result import label
 from botorch_vecopt.engine.step import Step
 from botorch_vecopt.inference.answer import Answer
@@ -30,11 +31,12 @@ def reason(step: Step, answer: Answer | None, name: Naming) -> str:
     if stop is None:
         ending = _ending(step)
         text = f"Not certified: {ending or 'the run has not finished'}." + " No arm seems feasible." * nothing
-        text += _undecided(step, answer, name) if ending and answer else ""
+        text += _undecided(step, answer, name) if ending and answer and not _too_long(answer) else ""
     elif stop.basis == "heuristic":
         text = "Not certified: no arm is undecided, but these settings carry no guarantee."
     else:
         grounds = "by PaVeBa's theorem" if stop.basis == "theorem" else "under the posterior"
+        grounds += ", which takes the means as linear" * (run.surrogate.form == "linear")
         claim = "no arm is feasible" if nothing else run.guarantee.claim
         text = f"Certified {grounds}: {claim}, with probability at least {1 - run.problem.delta:.10g}."
     if len(run.set_aside):
@@ -46,13 +48,24 @@ def reason(step: Step, answer: Answer | None, name: Naming) -> str:
     return text
 
 
-def advice(step: Step) -> str:
+def advice(step: Step, answer: Answer | None) -> str:
     run = step.run
-    if step.stop is not None or not run.informed or run.stalled:
+    if step.stop is not None or answer is None or run.stalled:
         return ""
-    take = "" if run.problem.exact else "take the short list if that loss is acceptable, or "
+    if _too_long(answer):
+        return f'Next: {LONGEST_LIST} arms may be too few for so small an epsilon. Raise it, or use "cover".'
+    if step.exhausted:
+        return ""
+    listed = run.ready and len(answer.indices) and not run.problem.exact
+    take = "take the short list if that loss is acceptable, or " if listed else ""
     more = "raise max_evaluations" if run.ledger.count >= run.budget else "go on"
     return f"Next: {take}{more}. forecast says how far a certificate is; a larger epsilon brings it nearer."
+
+
+def _too_long(answer: Answer) -> bool:
+    """Whether a list for the regret guarantee is as long as it may be, and still fails."""
+    is_list = answer.contenders.context.guarantee.evaluated_only
+    return is_list and len(answer.indices) >= LONGEST_LIST and not answer.hopeful
 
 
 def _ending(step: Step) -> str | None:

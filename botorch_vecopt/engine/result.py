@@ -62,15 +62,22 @@ class Result:
         """
         return self._rows(slice(None))
 
-    def shortlist(self, k: int = LISTED, weights: Any = None) -> Shortlist:
+    def shortlist(self, k: int | None = None, weights: Any = None) -> Shortlist:
         """At most ``k`` evaluated arms that between them serve the cone's weightings best, and their regret.
 
         Args:
-            k: The most arms to list. Fewer are listed if more would gain nothing.
+            k: The most arms to list. Fewer are listed if more would gain nothing. The default is 3, or the
+                list that ``guarantee="regret"`` has certified.
             weights: One weighting in place of the cone's, which gives one arm: the worth of one unit of each
                 objective, by name.
         """
-        return self._shortlist(self._lister.listing(whole_number(k, "k", 1), weights))
+        return self._shortlist(self._listing(k, weights))
+
+    def _listing(self, k: int | None = None, weights: Any = None) -> Listing:
+        own = k is None and weights is None and self.problem.guarantee == "regret" and self.certified
+        return self._lister.listing(
+            None if own else LISTED if k is None else whole_number(k, "k", 1), weights
+        )
 
     def describe_arm(self, arm: int) -> str:
         """What figures call the arm at this position."""
@@ -111,14 +118,17 @@ class Result:
 
     def _list_blocks(self, listing: Listing) -> list[str | pd.DataFrame]:
         if not len(listing.arms):
-            return [
-                "No evaluated arm is likely to be feasible."
-                if self.num_evaluations
-                else "Nothing has been evaluated yet."
-            ]
+            measured = self.problem.constraints and self._estimates.iloc[:, 0].notna().any()
+            lack = "is likely to be feasible" if measured else "has a value of every metric"
+            return [f"No short list yet: no evaluated arm {lack}."]
         table = self._table(listing.arms)
         if self.problem.constraints:
-            table["feasible"] = [f"{chance:.0%}" for chance in listing.feasibility]
+            chances = [f"{chance:.0%}" for chance in listing.feasibility]
+            table.insert(table.shape[1], "chance feasible", chances, allow_duplicates=True)
+        level = f"{100 * (1 - self.delta):.10g}%"
+        title = f"Short list after {self.num_evaluations} evaluations (with {level} intervals):"
+        if np.isinf(listing.regret):
+            return [title, table, "It is too early to say what it may lose."]
 
         def like(multiple: float) -> str:
             return " and ".join(
@@ -126,7 +136,7 @@ class Result:
             )
 
         return [
-            f"Short list after {self.num_evaluations} evaluations:",
+            title,
             table,
             f"Taking your favourite of these loses about {listing.regret:.2g} ε against the best of all "
             f"(like {like(listing.regret)}).",
@@ -138,9 +148,8 @@ class Result:
         """The printout, as lines of text and tables."""
         problem, never = self.problem, int((self._estimates.iloc[self.pareto, -3] == 0).sum())
         blocks: list[str | pd.DataFrame] = []
-        own_list = problem.guarantee == "regret" and self.certified
         if not problem.exact:
-            blocks += [*self._list_blocks(self._lister.listing(None if own_list else LISTED)), ""]
+            blocks += [*self._list_blocks(self._listing()), ""]
         blocks.append(self.reason)
         if len(self.pareto) and problem.guarantee != "regret":
             tolerances = " and ".join(
@@ -149,7 +158,8 @@ class Result:
             unevaluated = f", {never} of them never evaluated" * bool(never)
             blocks.append(
                 f"The Pareto set has {len(self.pareto)} of {len(self._estimates)} arms{unevaluated}. "
-                f"It is right with confidence {self.confidence:.3f}, and to within {tolerances}:"
+                f"The chance that it is within epsilon is {self.confidence:.3f}; it is within {tolerances} "
+                f"with probability {1 - self.delta:.10g}:"
             )
             blocks.append(self._table(self.pareto[:_SHOWN]))
             blocks += [f"... and {len(self.pareto) - _SHOWN} more in to_frame()."] * (

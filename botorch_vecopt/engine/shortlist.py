@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from botorch_vecopt.constants import DESIGN_BOUNDS
 from botorch_vecopt.engine.run import Run
 from botorch_vecopt.inference.context import Context
 from botorch_vecopt.inference.shortlist import Listing, shortlist
@@ -24,7 +25,10 @@ class Shortlist:
     arms: np.ndarray
     """Their positions, the most useful first."""
     regret: float
-    """The expected loss, averaged over the cone's weightings. 1 is like being ε worse on every objective."""
+    """The expected loss, averaged over the cone's weightings. 1 is like being ε worse on every objective.
+
+    It is infinite until eight arms, or all, have been evaluated.
+    """
     regret_bound: float
     """What that loss stays under with probability 1 − δ."""
     in_units: pd.DataFrame
@@ -73,6 +77,8 @@ class Lister:
             regret = Regret(goal, (mixture / mixture.sum())[:, None])
         context = replace(context, eligible=run.evaluated)
         found = shortlist(context, regret, size or 0, self._answer if size is None else None)
+        if run.surrogate.learns and (run.counts > 0).sum() < min(DESIGN_BOUNDS[0], run.available.sum()):
+            found = replace(found, regret=np.inf, bound=np.inf)  # So few arms give no scale for the rest.
         order = np.argsort(run.domain.ranked)
         return replace(found, arms=order[np.searchsorted(run.domain.ranked[order], found.arms)])
 

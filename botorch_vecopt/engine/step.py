@@ -85,7 +85,7 @@ class Step:
         if not stop:
             return Owed(0, repeats, tuple(arms))
         if run.surrogate.learns:
-            arms += design.lone_values(evidence, fit.surprising if fit else np.empty(0, dtype=int)).tolist()
+            arms += design.lone_values(evidence, fit, stop.answer).tolist()
         breadth = max(design.lacking_breadth(evidence, run.resolution), len(self.holes(run.counts > 0)))
         return Owed(breadth, repeats, tuple(dict.fromkeys([*arms, *self._retries(stop)])))
 

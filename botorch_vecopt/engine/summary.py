@@ -52,7 +52,7 @@ def summarise(step: Step, name: Naming | None = None) -> Result:
         problem=problem,
         _estimates=estimates,
         _lister=Lister(run, stop.answer if stop else None, context),
-        _advice=advice(step),
+        _advice=advice(step, assessment.answer if assessment else None),
     )
 
 

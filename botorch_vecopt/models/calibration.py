@@ -7,7 +7,7 @@ import torch
 from scipy.special import ndtr, ndtri, softmax
 from torch import Tensor
 
-from botorch_vecopt.constants import SURPRISE, WIDENING_TAIL
+from botorch_vecopt.constants import SURPRISE, UNEXPLAINED, WIDENING_TAIL
 from botorch_vecopt.models.conditioning import Conditioned
 from botorch_vecopt.models.evidence import Evidence
 from botorch_vecopt.models.prior import Prior
@@ -68,12 +68,12 @@ def warped(prior: Prior, X: Tensor, evidence: Evidence) -> Evidence:
 
 def widening(
     prior: Prior, X: Tensor, evidence: Evidence, resolution: np.ndarray, delta: float
-) -> tuple[np.ndarray, np.ndarray]:
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """``2 × T``: each metric's width, and the variance at which half of it applies (see `extrapolated`).
 
     The width makes a normal law as wide, far out in its tail, as the law of the next error. That law is
     learned from the errors made when each arm is left out, and averages over their scale and their tails.
-    Also returns which of the n arms are predicted very badly.
+    Also returns which of the n arms are predicted very badly, and which by more than ε and their noise.
     """
     scaled = warped(prior, X, evidence)
     errors, expected = (part.cpu().numpy() for part in condition(prior, X, scaled).held_out())
@@ -91,7 +91,10 @@ def widening(
         found.append(
             (width * optimism, min(np.median(evidence.variance[seen, metric]), resolution[metric] ** 2))
         )
-    return np.array(found).T, (evidence.seen & (errors**2 > SURPRISE**2 * expected)).any(1)
+    tolerated = resolution * prior.warp(X.new_tensor(evidence.values).nan_to_num())[1].cpu().numpy()
+    limits = SURPRISE**2 * expected, np.maximum(tolerated**2, UNEXPLAINED**2 * scaled.variance)
+    surprising, unexplained = ((evidence.seen & (errors**2 > limit)).any(1) for limit in limits)
+    return np.array(found).T, surprising, unexplained
 
 
 def extrapolated(reference: Tensor, variance: Tensor, seen: Tensor) -> Tensor:

@@ -25,6 +25,7 @@ class Fit:
     spread: np.ndarray
     widening: np.ndarray  # 2 × T: see `calibration.widening`
     surprising: np.ndarray  # the arms whose values the others predict very badly
+    unexplained: np.ndarray  # those that they miss by more than ε and the noise
     size: np.ndarray  # see `data_size`
 
     @property
@@ -74,6 +75,7 @@ def learn(
     parameters = {name: value.cpu().numpy() for name, value in mode.named_parameters()}
     prior = built(structure, parameters, evidence.centre, evidence.spread, X.device)
     refined = evidence.scaled(np.exp(parameters["log_noise_factor"]))
-    widths, surprising = widening(prior, X, refined, resolution, delta)
+    widths, surprising, unexplained = widening(prior, X, refined, resolution, delta)
     mixture = components(mode, sample, (resolution / evidence.spread).astype(np.float32).astype(float))
-    return Fit(parameters, mixture, evidence.centre, evidence.spread, widths, evidence.arms[surprising], size)
+    odd = evidence.arms[surprising], evidence.arms[unexplained]
+    return Fit(parameters, mixture, evidence.centre, evidence.spread, widths, *odd, size)

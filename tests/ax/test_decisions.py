@@ -11,6 +11,7 @@ def test_a_short_list_is_of_trials_and_the_answer_is_lean():
     listed = result.shortlist(2)
     assert listed.parameterizations == [asked[trials[0]] for trials in listed.trial_indices]
     assert f"trial {listed.trial_indices[0][0]} " in repr(result) and "\narm " not in repr(result)
+    assert listed.to_frame().index.tolist() == [trials[0] for trials in listed.trial_indices]
     assert 1 <= len(result.pareto) <= 24
     low, high = forecast(client)
     assert 1 <= low <= high < 200 and len(client._experiment.trials) == 24

@@ -150,3 +150,13 @@ def test_a_fully_bayesian_model_is_a_mixture_of_its_samples():
     frame = sampler.result().to_frame()
     assert frame["pareto_probability"].tolist() == pytest.approx([0, 0.5, 0.5], abs=0.02)
     assert frame.loc[2, ["y0_low", "y0_high"]].tolist() == pytest.approx([-10.645, 10.645], abs=0.1)
+
+
+@pytest.mark.parametrize("guarantee", ["cover", "regret"])
+@pytest.mark.parametrize("seed", range(2))
+def test_a_noisy_region_is_not_taken_for_lucky_arms(guarantee, seed):
+    x, generator = np.linspace(0, 1, 100), np.random.default_rng(seed)
+    truth, noise = np.c_[np.sin(2.5 * x), 1 - x**2], np.where(x > 0.7, 0.5, 0.01)[:, None]
+    study = Study(x[:, None], 2, 0.05, guarantee=guarantee, noise_std=0.01, max_evaluations=130, seed=seed)
+    run(study, lambda arms: generator.normal(truth[arms], noise[arms]), 8)
+    assert not study.result().certified or x[study.result().pareto].max() <= 0.7

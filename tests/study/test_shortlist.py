@@ -132,7 +132,7 @@ def test_the_printout_leads_with_the_list_and_survives_pickling():
     run(study, noisy(Y, 0.05))
     result = study.result()
     lines = repr(result).splitlines()
-    assert lines[0] == "Short list after 14 evaluations:"
+    assert lines[0] == "Short list after 14 evaluations (with 95% intervals):"
     assert lines[1].split() == ["angle", "<b>radius", "p", "q", "evaluations"]
     assert lines[2].startswith(f"arm {result.shortlist().arms[0]} ") and "raise max_evaluations" in lines[-1]
     assert ("never evaluated" in repr(result)) and "<b>" not in result._repr_html_()
@@ -169,3 +169,29 @@ def test_the_chance_of_being_optimal_is_that_of_plain_draws():
     draws = means + 0.3 * np.random.default_rng(0).standard_normal((3000, 5, 2))
     expected = np.mean([Cone.orthant(2).pareto_mask(tensor(draw)).numpy() for draw in draws], axis=0)
     np.testing.assert_allclose(study.result().to_frame()["pareto_probability"], expected, atol=0.06)
+
+
+def test_a_run_that_has_hardly_begun_promises_nothing():
+    X, Y = arc()
+    study = Study(X, 2, 0.1, noise_std=0.01, seed=0)
+    study.tell([0, 1], np.full((2, 2), np.nan))
+    assert "no evaluated arm has a value of every metric" in repr(study.result())
+    study.tell([2, 2, 3], Y[[2, 2, 3]])
+    listed = study.result().shortlist()
+    assert set(listed.arms) <= {2, 3} and listed.regret == listed.regret_bound == np.inf
+    assert "too early" in repr(listed) and "take the short list" not in repr(study.result())
+
+
+def test_a_front_too_fine_for_any_list_says_so():
+    angles = np.linspace(0, np.pi / 2, 40)
+    study = Study(40, 2, 1e-5, guarantee="regret", noise_std=0, seed=0)
+    run(study, lambda arms: np.c_[np.cos(angles), np.sin(angles)][arms])
+    assert "12 arms may be too few" in repr(study.result()) and "Tied" not in study.result().reason
+    assert study.forecast() == (np.inf, np.inf)
+
+
+def test_the_default_list_is_the_certified_one():
+    angles = np.linspace(0, np.pi / 2, 40)
+    result = known(np.c_[np.cos(angles), np.sin(angles)], 0.003, guarantee="regret")
+    assert result.certified and len(result.pareto) > 3
+    assert sorted(result.shortlist().arms) == result.pareto.tolist() and result.shortlist().regret <= 1

@@ -13,7 +13,8 @@ from botorch_vecopt.order.pareto import blocks
 from botorch_vecopt.problem.draws import Draws
 from botorch_vecopt.problem.guarantees.base import Contrasts, Guarantee
 
-_WEIGHTINGS, _FEW_WEIGHTINGS = 64, 16
+# For two facets, and for more, where a list could otherwise be fitted to the very weightings that judge it.
+_WEIGHTINGS, _MANY_WEIGHTINGS, _FEW_WEIGHTINGS = 64, 256, 16
 _SWAPS = 2
 
 
@@ -36,12 +37,8 @@ class Regret(Guarantee):
         W, mixtures = self.goal.geometry.W, self.mixtures
         if mixtures is None:
             # The gaps between sorted uniform numbers are uniform on the simplex.
-            size = len(W) - 1
-            cuts = (
-                qmc.Sobol(size, scramble=False).random(_WEIGHTINGS) + 0.5 / _WEIGHTINGS
-                if size
-                else np.empty((1, 0))
-            )
+            size, count = len(W) - 1, _WEIGHTINGS if len(W) <= 2 else _MANY_WEIGHTINGS
+            cuts = qmc.Sobol(size, scramble=False).random(count) + 0.5 / count if size else np.empty((1, 0))
             mixtures = W.new_tensor(np.diff(np.sort(cuts), prepend=0, append=1).T)
         return mixtures / W.abs().sum(1, keepdim=True)
 
@@ -64,9 +61,9 @@ class Regret(Guarantee):
         """``J``: the least estimate among the arms that seem feasible, or among all if none does."""
         feasible = (draws.pool_mean[:, self.goal.num_facets :] >= 0).all(1)
         rows = draws.pool_mean[feasible] if feasible.any() else draws.pool_mean
-        return torch.stack([self._sums(rows[part]).amin(0) for part in blocks(len(rows), _WEIGHTINGS)]).amin(
-            0
-        )
+        return torch.stack(
+            [self._sums(rows[part]).amin(0) for part in blocks(len(rows), _MANY_WEIGHTINGS)]
+        ).amin(0)
 
     def listed(self, draws: Draws, size: int) -> Tensor:
         """At most ``size`` eligible arms that are likely feasible, the most useful first.
