@@ -56,8 +56,7 @@ def stop_if_confident(state: StateT, context: Context) -> Decision[StateT]:
 
 
 def removed_variance(predictive: Tensor, cross: Tensor) -> Tensor:
-    """``... × r × C``: the variance of C contrasts that each of r observations removes, after those before
-    it.
+    """``... × r × C``: the variance of C contrasts that each of r observations removes in turn.
 
     ``predictive`` is the observations' ``... × r × r`` covariance, and ``cross`` their ``... × r × C``
     covariance with the contrasts.

@@ -18,8 +18,7 @@ from botorch_vecopt.surrogates.beliefs.base import deviations, root
 from botorch_vecopt.surrogates.choice import surrogate_for
 
 _GROWTH, _MAX_BATCHES, _LEAST_BATCH = 0.4, 24, 8
-# A batch is played if the squares of the distinct arms, summed over the batches so far, stay under this
-# one's.
+# A play may cost as much as one batch at this many distinct arms. The cost grows with their square.
 _MANY_ARMS = 300
 _UNLIMITED = 2**62
 

@@ -122,9 +122,7 @@ def best_among(context: Context, arms: np.ndarray) -> np.ndarray:
 
 
 def _forced_first(context: Context, order: Tensor, limit: int, also: np.ndarray | None) -> tuple[Tensor, int]:
-    """The ``n`` indices ``order``, led by the arms ``also`` and the best that may be returned, and room for
-    them.
-    """
+    """The ``n`` indices ``order``, led by ``also`` and the best eligible arms; and room for those."""
     if context.eligible is not None:
         also = np.append(best_among(context, context.eligible)[:limit], () if also is None else also)
     if also is None:
@@ -134,9 +132,7 @@ def _forced_first(context: Context, order: Tensor, limit: int, also: np.ndarray 
 
 
 def _by_relevance(context: Context, risk: float) -> tuple[Tensor, float]:
-    """Indices of the ranked arms, the likeliest first, less those whose chances sum to ``risk / 2``; and that
-    sum.
-    """
+    """The ranked arms, likeliest first, less those whose chances sum to ``risk / 2``; and that sum."""
     mean, deviation = context.scores
     distance, order = irrelevance(mean, deviation, context.goal.num_facets).sort(descending=True, stable=True)
     chances = (mean.shape[1] * torch.special.ndtr(-distance)).cumsum(0)

@@ -12,8 +12,7 @@ _MAX_PAIRS = 2**15
 
 
 def risk_bound(contenders: Contenders, answer: Tensor) -> float:
-    """The summed chances of events that, between them, cover every way for the ``A`` indices ``answer`` to be
-    wrong.
+    """A union bound over every way for the ``A`` indices ``answer`` to be wrong.
 
     It is right if none of its arms dominates another, and each other arm is dominated by one of them. The
     sum is close to the truth when the arms are independent and the risk is small, which is where draws are

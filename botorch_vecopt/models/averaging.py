@@ -31,9 +31,7 @@ def own_effect_grid(resolution: float) -> np.ndarray:
 
 
 def strata(weights: np.ndarray, order: np.ndarray) -> np.ndarray:
-    """``C × G``: the G grid points' shares in each stratum, when their ``weights`` are laid out in this
-    order.
-    """
+    """``C × G``: the G grid points' shares in each stratum, with their ``weights`` in this order."""
     edges, ends = np.append(0, np.cumsum(constants.STRATA))[:, None], np.empty_like(weights)
     ends[order] = weights[order].cumsum()
     shares = (np.minimum(ends, edges[1:]) - np.maximum(ends - weights, edges[:-1])).clip(0)

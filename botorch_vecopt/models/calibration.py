@@ -44,8 +44,7 @@ def condition(prior: Prior, X: Tensor, evidence: Evidence) -> Conditioned:
 
 
 def warped(prior: Prior, X: Tensor, evidence: Evidence) -> Evidence:
-    """The evidence at ``n × d`` features on the prior's scale, where its noise is Gaussian only to first
-    order.
+    """The evidence at ``n × d`` features on the prior's scale, with its noise to first order.
 
     Taking the warp's slope at the values themselves would tie their weights to their errors. One
     Gauss-Newton step takes it at the posterior mean instead.

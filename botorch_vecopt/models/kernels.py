@@ -186,9 +186,7 @@ class CoregionKernel(Kernel):
         return self.matrices.sum(0) + torch.diag_embed(self.own_variance + self.spread.square())
 
     def smooth_parts(self, X: Tensor, shift: float) -> Tensor:
-        """``T × n × n``: each metric's smooth covariance at ``n × d`` features, with the log lengthscales
-        shifted.
-        """
+        """``T × n × n``: the smooth covariances at ``n × d`` features, with shifted log lengthscales."""
         latent = self.latent.forward(X[None], X[None], stretch=math.exp(shift))
         return torch.einsum("qnm,qtt->tnm", latent, self.matrices)
 

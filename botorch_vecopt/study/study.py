@@ -249,9 +249,7 @@ class Study:
         return self._engine.forecast()
 
     def history(self, points: int = 12) -> pd.DataFrame:
-        """The confidence, the answer's size and the short list's regret, worked out anew at evenly spaced
-        numbers of evaluations.
-        """
+        """The confidence, the answer's size and the regret, worked out anew at evenly spaced counts."""
         return self._engine.history(whole_number(points, "points", 1))
 
     def optimize(

@@ -10,9 +10,7 @@ from torch import Tensor
 
 
 def training_data(model: Any, width: int) -> list[tuple[Tensor, Tensor]] | None:
-    """For each output, the ``n × width`` points and the ``n`` raw values that the model has seen, if it shows
-    them.
-    """
+    """For each output, its ``n × width`` training points and ``n`` raw values, if the model shows them."""
     if isinstance(model, ModelList):
         members = [training_data(member, width) for member in model.models]
         return None if None in members else [output for member in members for output in member or ()]

@@ -100,9 +100,7 @@ class ProcessSurrogate(Surrogate):
         )
 
     def outlook(self, data: Data, evidence: Evidence, fit: Fit | None) -> Outlook:
-        """Only the smooth part counts: every new point has an effect of its own, which would never let a
-        search end.
-        """
+        """Only the smooth part counts. Each new point's own effect would never let a search end."""
         assert fit is not None
         evidence = _tamed(data, evidence).typical()
         goal, seen = data.goal, data.domain.features[evidence.arms]

@@ -67,9 +67,7 @@ class Guarantee(ABC):
         return None
 
     def threat(self, mean: Tensor, deviation: Tensor) -> Tensor | None:
-        """``K``: how unlikely arms with these ``K × R`` scores are to matter, if not as they are to be
-        optimal.
-        """
+        """``K``: how unlikely arms with ``K × R`` scores are to matter. None means as to be optimal."""
         return None
 
     @abstractmethod

@@ -154,9 +154,7 @@ class Regret(Guarantee):
     def _hardest(
         self, draws: Draws, first: Tensor, second: Tensor, weights: Tensor, frequency: Tensor
     ) -> Contrasts:
-        """For ``C`` pairs with ``C × N`` weights: the less likely of the lead and the first arm's
-        constraints.
-        """
+        """For ``C`` pairs with ``C × N`` weights: the lead or the first arm's constraint, if less likely."""
         goal, facets, own = self.goal, self.goal.num_facets, first == second
         rows = weights @ goal.rows[:facets]
         errors = draws.metric_errors.new_zeros(len(draws), len(draws.mean), rows.shape[1])

@@ -42,9 +42,7 @@ class Belief(ABC):
         return self.noise(arms)
 
     def deviations(self, arms: Tensor, rows: Tensor) -> Tensor:
-        """``arms × R``: for an ``R × T`` map of the metrics, deviations whose normal tails bound the
-        belief's.
-        """
+        """``arms × R``: deviations of an ``R × T`` map, whose normal tails bound the belief's."""
         return deviations(self.covariance[arms], rows)
 
     def quantile(self, level: float) -> Tensor:
