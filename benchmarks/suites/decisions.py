@@ -106,9 +106,12 @@ REPORTS = [
         "stated regret",
         ["Tables", "Cone", *(f"At {budget}" for budget in BUDGETS)],
         [
-            ([kind, cone], [_lists(table, cone) for table in tables])
-            for kind, tables in [("Measured", MEASURED), ("Generated", GENERATED)]
-            for cone in CONES
+            *(
+                ([kind, cone], [_lists(table, cone) for table in tables])
+                for kind, tables in [("Measured", MEASURED), ("Generated", GENERATED)]
+                for cone in CONES
+            ),
+            (["All", "both"], [_lists(table, cone) for table in MEASURED + GENERATED for cone in CONES]),
         ],
         _honesty,
     ),
@@ -117,7 +120,6 @@ REPORTS = [
         ["Tables", "Cone", "Certified and right", "Evaluations", "Arms listed", '"cover"', "Ratio"],
         [
             *(([table, CONES[0]], _stop_cells([table], CONES[0], (6, 3))) for table in MEASURED[:3]),
-            ([MEASURED[3], CONES[0]], _stop_cells(MEASURED[3:], CONES[0], (1, 1))),
             (["SNW and noc", CONES[1]], _stop_cells(MEASURED[:2], CONES[1], (6, 3))),
             *((["Generated", cone], _stop_cells(GENERATED, cone, (10, 5))) for cone in CONES),
         ],
