@@ -177,7 +177,7 @@ class ParetoSetSampling(SamplingStrategy):
 
 
 def _located(X: Tensor, groups: list[Tensor]) -> tuple[Tensor, list[np.ndarray]]:
-    """``N × d`` candidates followed by the groups' other points, and the rows of each ``n × d`` group there."""
+    """``N × d`` candidates, then the groups' other points, and the rows of each ``n × d`` group there."""
     points = torch.cat([X, *(group.to(X) for group in groups)]).detach()
     rows = np.ascontiguousarray(points.double().cpu().numpy() + 0.0)  # The sum turns −0 into 0.
     _, first, inverse = np.unique(

@@ -84,7 +84,7 @@ class SpaceDomain(Domain):
 
 
 def _spread(goal: Goal, scores: Tensor, front: Tensor, gain: float) -> list[int]:
-    """Of ``n × R`` scores, feasible ones that the ``F × R`` front misses by over ``gain``, the worst first."""
+    """Of ``n × R`` scores, feasible ones that the ``F × R`` front misses by over ``gain``, worst first."""
     geometry, own, front = goal.geometry, scores[:, : goal.num_facets], front[:, : goal.num_facets]
     gaps = own.new_full((len(own),), torch.inf)
     if len(front):

@@ -40,7 +40,7 @@ class Design:
         return 0
 
     def holes(self, scales: Tensor | None, taken: np.ndarray) -> list[int]:
-        """The arms that a certificate needs between the ``K`` ``taken``, where metrics vary on ``d`` scales."""
+        """The arms a certificate needs between the ``K`` ``taken``, where metrics vary on ``d`` scales."""
         return []
 
     def explore(
@@ -50,7 +50,7 @@ class Design:
         return free[:count].tolist()
 
     def lacking_repeats(self, evidence: Evidence, resolution: np.ndarray, final: bool) -> int:
-        """How many more repeats the noise needs: a few early if it is learned, and more behind a certificate."""
+        """The repeats that the noise lacks: a few early if it is learned, and more behind a certificate."""
         learning, freedom = evidence.learned, evidence.freedom
         if not final:
             early = constants.FIRST_REPEATS + len(evidence.arms) // constants.ARMS_PER_REPEAT

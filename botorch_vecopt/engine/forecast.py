@@ -62,7 +62,7 @@ def forecast(step: Step) -> tuple[float, float]:
 def _played(
     run: Run, evidence: Evidence, truth: torch.Tensor, noise: torch.Tensor, generator: np.random.Generator
 ) -> tuple[float, float]:
-    """The evaluations between which the run stops, given a ``K × T`` truth and ``K × T × T`` noise factors."""
+    """The counts between which the run stops, given a ``K × T`` truth and ``K × T × T`` noise factors."""
     ledger = run.ledger.head(run.ledger.count)
     ledger.pending, run = [], replace(run, ledger=ledger)
     means, factors, before = truth.cpu().numpy(), noise.cpu().numpy(), ledger.count
@@ -85,7 +85,7 @@ def _played(
 
 
 def _to_settle(context: Context) -> float:
-    """The evaluations that would measure each arm that is still in doubt, on its own, to half its tolerance."""
+    """The evaluations that would measure each arm still in doubt, on its own, to half its tolerance."""
     goal, arms = context.goal, context.ranked
     noise = deviations(context.belief.expected_noise(context.tensor(arms)), goal.rows)
     tolerances = torch.cat([goal.lead, goal.constraint_slack])

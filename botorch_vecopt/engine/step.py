@@ -149,7 +149,7 @@ class Step:
 
 
 def next_step(run: Run, search: bool = False) -> Step:
-    """The run's step. A growing domain is searched first: when that is due or asked for, and before a stop."""
+    """The run's step. A growing domain is searched first: when due or asked for, and before a stop."""
     state, count = run.state, run.ledger.count
     if not (run.domain.grows and run.surrogate.form == "smooth" and run.ready):
         return Step(run)

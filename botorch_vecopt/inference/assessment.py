@@ -71,7 +71,7 @@ def tail_draws(draws: Draws, delta: float) -> tuple[Draws, float]:
 
 
 def _tolerances(answer: Answer) -> np.ndarray:
-    """``D``: one factor on all units or, if that is worse, factors that follow each objective's uncertainty."""
+    """``D``: one factor on all units or, if better, factors that follow each objective's uncertainty."""
     goal, size = answer.contenders.context.goal, len(answer.contenders.context.goal.scale)
     draws, level = tail_draws(answer.draws, goal.delta)
     even = np.full(size, upper_quantile(needed_tolerance(goal, draws, answer.indices), level))
@@ -90,7 +90,7 @@ def _tolerances(answer: Answer) -> np.ndarray:
 
 
 def upper_quantile(values: Tensor, level: float) -> float:
-    """What a share ``level`` of ``S`` values exceed, with one standard error of the rank for their own luck."""
+    """What a share ``level`` of ``S`` values exceed, with one standard error of the rank for their luck."""
     count = len(values)
     rank = math.ceil(count * (1 - level) + math.sqrt(count * level * (1 - level)))
     return float(values.kthvalue(min(rank, count)).values)

@@ -36,7 +36,7 @@ class Conditioned:
         self._whitened = torch.linalg.solve_triangular(self._factor, residuals[..., None], upper=False)
 
     def explain(self, X: Tensor, same: Tensor) -> Tensor:
-        """Blocks V for ``... × q × d`` features, such that the posterior covariance is the prior's less VVᵀ."""
+        """Blocks V for ``... × q × d`` features, so that the posterior covariance is the prior's less VVᵀ."""
         cross = self.prior.covar_module.blocks(X, self.X, same, self.coupled)
         if not self._seen.all():
             cross = cross * self._seen[..., None, :]

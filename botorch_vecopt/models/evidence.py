@@ -67,7 +67,7 @@ class Evidence:
         return replace(self, single=self.expected)
 
     def scaled(self, factor: np.ndarray) -> Self:
-        """With the learned noise times ``T`` factors: what a model, which also sees other arms, makes of it."""
+        """With the learned noise times ``T`` factors: what a model of all the arms makes of it."""
         change = self.expected * np.where(self.learned, factor - 1, 0)
         return replace(self, expected=self.expected + change, single=self.single + change)
 

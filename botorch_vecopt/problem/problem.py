@@ -143,7 +143,7 @@ class Problem:
         return self._promises[key]
 
     def goal(self, units: np.ndarray, like: Tensor) -> Goal:
-        """The goal on the device of ``like``, with the metrics in these ``T`` units: ε, unless that is zero."""
+        """The goal on the device of ``like``, with the metrics in these ``T`` units: ε, unless it is 0."""
         size = len(self.signs)
         weights = [[limit.weights.get(str(name), 0.0) for name in self.metrics] for limit in self.constraints]
         rows = np.array(weights).reshape(-1, len(self.metrics))

@@ -61,7 +61,7 @@ class Surrogate(ABC):
         return bool(tally.counts.any(0).all())
 
     def fit(self, data: Data, previous: Fit | None, now: bool) -> Fit | None:
-        """New hyperparameters if they are due, or ``now`` if there is any new data; else ``previous`` itself."""
+        """New hyperparameters if they are due, or ``now`` with any new data; else ``previous`` itself."""
         return None
 
     def evidence(self, data: Data, fit: Fit | None) -> Evidence:

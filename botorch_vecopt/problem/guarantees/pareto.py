@@ -17,7 +17,7 @@ _FAULT_SAMPLE = 256
 
 
 def estimated_front(draws: Draws, among: Tensor | None = None) -> Tensor:
-    """``num_drawn``: the Pareto set of the means of the arms that may be returned, and are ``among`` these."""
+    """``num_drawn``: the Pareto set of the means of the eligible arms ``among`` these."""
     front, among = (
         torch.zeros_like(draws.eligible),
         draws.eligible if among is None else among & draws.eligible,
