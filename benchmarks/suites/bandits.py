@@ -78,7 +78,7 @@ REPORTS = [
     ),
     Report(
         "linear",
-        ["Instance", "Right", "Evaluations", "Within the default budget"],
+        ["Instance", "Right", "Evaluations"],
         [
             (
                 ["NoC"],
@@ -88,7 +88,6 @@ REPORTS = [
         lambda runs: [
             share(runs["certified"] & runs["success"]),
             mean(runs["evaluations"]),
-            share(runs["evaluations"] <= 25_900),
         ],
     ),
     Report(
