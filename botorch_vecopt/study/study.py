@@ -48,7 +48,7 @@ class Study:
         algorithm: The default is ``Challenger()``.
         guarantee: "cover" returns an arm within ε of each Pareto arm; "contain" returns every Pareto arm.
             Under both, no arm beats a returned one by more than ε. "regret" returns a short list
-            that loses at most ε on average over the cone's weightings, and stops far sooner.
+            that loses at most ε on average over the cone's weightings, and stops sooner.
         noise_std: The known noise of one evaluation, given like ``epsilon``. What is left out is learned.
         noise_cov: The known noise, as a covariance matrix.
         constraints: Bounds such as ``"memory <= 512"``, on objectives or on other metrics.
