@@ -72,7 +72,8 @@ def tail_draws(draws: Draws, delta: float) -> tuple[Draws, float]:
 
 def _tolerances(answer: Answer) -> np.ndarray:
     """``D``: one factor on all units or, if better, factors that follow each objective's uncertainty."""
-    goal, size = answer.contenders.context.goal, len(answer.contenders.context.goal.scale)
+    goal = answer.contenders.context.goal
+    size = len(goal.scale)
     draws, level = tail_draws(answer.draws, goal.delta)
     even = np.full(size, upper_quantile(needed_tolerance(goal, draws, answer.indices), level))
     if not 1 < even[0] < np.inf:
