@@ -9,6 +9,7 @@ if TYPE_CHECKING:
     from botorch_vecopt.algorithms.challenger import Challenger
     from botorch_vecopt.algorithms.paveba import PaVeBa, PaVeBaDE, PaVeBaIH
     from botorch_vecopt.algorithms.psips import PSIPS
+    from botorch_vecopt.domains.space import Space
     from botorch_vecopt.engine.result import Result
     from botorch_vecopt.engine.shortlist import Shortlist
     from botorch_vecopt.generation import ParetoSetSampling
@@ -31,6 +32,7 @@ __all__ = [
     "Result",
     "Score",
     "Shortlist",
+    "Space",
     "Study",
     "score",
 ]
@@ -43,6 +45,7 @@ _MODULES = {
     "algorithms.challenger": ["Challenger"],
     "algorithms.paveba": ["PaVeBa", "PaVeBaDE", "PaVeBaIH"],
     "algorithms.psips": ["PSIPS"],
+    "domains.space": ["Space"],
     "generation": ["ParetoSetSampling"],
     "models.lmc": ["LMCModel"],
     "order.cone": ["Cone"],

@@ -6,7 +6,6 @@ from typing import Any
 import numpy as np
 import torch
 from botorch.acquisition.acquisition import AcquisitionFunction
-from botorch.acquisition.analytic import _log_ei_helper
 from botorch.models.model import Model
 from botorch.utils.transforms import t_batch_mode_transform
 from torch import Tensor
@@ -16,6 +15,7 @@ from botorch_vecopt.inference.answer import best_answer
 from botorch_vecopt.inference.context import Context
 from botorch_vecopt.order.cone import Cone
 from botorch_vecopt.problem.draws import feasible_front
+from botorch_vecopt.problem.improvement import log_excess
 from botorch_vecopt.problem.problem import Problem
 from botorch_vecopt.problem.units import estimated_units
 from botorch_vecopt.surrogates.beliefs.external import ModelBelief, moments
@@ -138,8 +138,7 @@ class ParetoSetAcquisition(AcquisitionFunction):
         spread = (
             variance[..., own, None, :] + variance[..., None, keepers, :] - 2 * shared[..., own, keepers, :]
         )
-        deviation = spread.clamp_min(_LEAST_VARIANCE).sqrt()
-        by_keeper, facet = (_log_ei_helper(excess / deviation) + deviation.log()).max(-1)
+        by_keeper, facet = log_excess(excess, spread).max(-1)
         log_escape, nearest = by_keeper.min(-1)
 
         identity = torch.eye(mean.shape[-2], dtype=mean.dtype, device=mean.device)

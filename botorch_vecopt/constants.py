@@ -197,7 +197,19 @@ REOPENING_GROWTH = 1.2
 # The first sample of a space.
 FIRST_POOL = 256
 # Growth of the evaluations at which the space is searched again.
-SEARCH_GROWTH = 1.1
+SEARCH_GROWTH = 1.2
+# The initial design of a space has this many arms more than features, within these bounds. It is smaller than
+# a pool's, since the search that follows explores too.
+SEARCH_DESIGN_EXTRA, SEARCH_DESIGN_BOUNDS = 3, (8, 12)
+# `LENGTHSCALE_PRIOR` for a space. A search never varies a feature that an early fit has written off, and then
+# nothing corrects the fit. So the lengthscales are held shorter and closer together.
+SEARCH_LENGTHSCALE_PRIOR = 0.35, 0.6, -4.0, 5.0
+# The factor on the deviations in the expected improvement. At 1, too many trials go to the cube's corners.
+SEARCH_DOUBT = 0.7
+# What escaping the front counts for, beside the gain in weighted sums.
+ESCAPE_WEIGHT = 0.3
+# The search leads while some point is expected to gain the second figure beyond the first, in units of ε.
+WORTHWHILE = 0.25, 0.01
 # What a point must add to the front, in units of ε, to join the pool: in the mean, or one deviation above it.
 JOINING_GAINS = 0.08, 0.25
 

@@ -43,6 +43,8 @@ class Algorithm(ABC, Generic[StateT]):
     """
 
     state_type: ClassVar[type[State]] = State
+    #: Whether a space is searched for maxima of the expected improvement before each plan.
+    climbs: ClassVar[bool] = False
     _subclasses: ClassVar[dict[str, type["Algorithm[Any]"]]] = {}
 
     def __init_subclass__(cls, **options: Any) -> None:

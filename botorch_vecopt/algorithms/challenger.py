@@ -8,6 +8,7 @@ from torch import Tensor
 
 from botorch_vecopt.algorithms.base import Algorithm, Decision, State, StateT
 from botorch_vecopt.algorithms.batches import Trace, fantasy_over, greedy_batch
+from botorch_vecopt.algorithms.improving import improvable, improving_batch
 from botorch_vecopt.constants import TEMPER, TINY
 from botorch_vecopt.inference.answer import best_answer
 from botorch_vecopt.inference.context import Context, Request, Stream
@@ -26,17 +27,24 @@ class Challenger(Algorithm[State]):
     It draws from the posterior and chooses the set that is right in the most draws. Each draw in which the
     set is wrong names a contrast between two arms, and the next evaluation is the one that removes the
     largest share of those contrasts' variance. It stops when fresh draws confirm the set.
+
+    In a space it first follows the expected `Improvement`, for as long as that is worthwhile.
     """
+
+    climbs = True
 
     @property
     def lacks(self) -> tuple[str, ...]:
         return ()
 
     def decide(self, state: State, context: Context) -> Decision[State]:
+        if context.searching and improvable(context):
+            return Decision(state)
         return stop_if_confident(state, context)
 
     def propose(self, decision: Decision[State], context: Context, count: int) -> tuple[State, list[Request]]:
-        assert decision.answer is not None
+        if decision.answer is None:
+            return decision.state, improving_batch(context, count)
         answer, contenders = decision.answer, decision.answer.contenders
         contrasts = answer.contrasts(count + len(context.pending))
         context = replace(context, make_belief=contenders.context.make_belief)

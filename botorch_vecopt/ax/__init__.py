@@ -1,8 +1,10 @@
 """Pareto set identification inside Ax. Import this module before loading an experiment that uses it."""
 
 from botorch_vecopt.ax.cards import ConfidenceAnalysis, FrontAnalysis
-from botorch_vecopt.ax.result import AxResult, AxShortlist, forecast, get_result
+from botorch_vecopt.ax.result import forecast, get_result
 from botorch_vecopt.ax.strategy import ParetoSetStrategy
+from botorch_vecopt.trials.result import TrialResult as AxResult
+from botorch_vecopt.trials.result import TrialShortlist as AxShortlist
 
 __all__ = [
     "AxResult",

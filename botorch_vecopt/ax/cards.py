@@ -8,7 +8,8 @@ from ax.analysis.plotly.plotly_analysis import create_plotly_analysis_card
 from ax.core.experiment import Experiment
 
 from botorch_vecopt import plotting
-from botorch_vecopt.ax.result import result_of_run, run_for
+from botorch_vecopt.ax.result import run_for
+from botorch_vecopt.trials.result import result_of
 
 
 class _Card(Analysis):
@@ -33,7 +34,7 @@ class FrontAnalysis(_Card):
     def compute(
         self, experiment: Experiment | None = None, generation_strategy: Any = None, adapter: Any = None
     ) -> Any:
-        result = result_of_run(run_for(experiment, generation_strategy, self._settings))
+        result = result_of(run_for(experiment, generation_strategy, self._settings))
         frame, loss = result.to_frame(), ""
         if not result.problem.exact and len((listed := result.shortlist()).arms):
             names = ", ".join(map(result.describe_arm, listed.arms))

@@ -10,8 +10,8 @@ from ax.generation_strategy.generation_strategy import GenerationStrategy
 
 from botorch_vecopt.ax import pages
 from botorch_vecopt.ax.points import Points
-from botorch_vecopt.ax.run import Stored
 from botorch_vecopt.engine.state import RunState
+from botorch_vecopt.trials.replay import Stored
 
 _STATE = "botorch_vecopt.ax.state"
 

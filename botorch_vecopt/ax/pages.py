@@ -4,7 +4,6 @@ A document is cut into pages. Each page rides on a generator run of its own that
 one column that Ax loads even with a reduced state.
 """
 
-import base64
 from typing import Any
 
 from ax.core.arm import Arm
@@ -18,13 +17,12 @@ _PAGE = 60_000  # characters, where a TEXT column holds 65,535
 
 
 def pack(name: str, content: dict[str, Any]) -> str:
-    return base64.b64encode(storage.to_bytes(f"botorch_vecopt.ax.{name}", content)).decode()
+    return storage.to_text(f"botorch_vecopt.ax.{name}", content)
 
 
 def unpack(name: str, text: str) -> tuple[dict[str, Any], int]:
     """A document's content, and its format version."""
-    data = base64.b64decode(text)
-    return storage.from_bytes(f"botorch_vecopt.ax.{name}", data, "The stored ParetoSetStrategy")
+    return storage.from_text(f"botorch_vecopt.ax.{name}", text, "The stored ParetoSetStrategy")
 
 
 def read(strategy: GenerationStrategy, name: str) -> str:

@@ -1,7 +1,7 @@
 """Ax's search spaces and parameterizations, as ours and their points."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from numbers import Real
 from typing import Any
@@ -12,11 +12,11 @@ from ax.core.parameter import ChoiceParameter, DerivedParameter, FixedParameter,
 from ax.core.search_space import SearchSpace as AxSearchSpace
 from ax.exceptions.core import UnsupportedError
 
+from botorch_vecopt.domains.labels import same
 from botorch_vecopt.domains.parameter import Parameter
-from botorch_vecopt.domains.space import LinearConstraint, SearchSpace
+from botorch_vecopt.domains.search_space import LinearConstraint, SearchSpace
 
 _KINDS = RangeParameter, ChoiceParameter, FixedParameter, DerivedParameter
-_ROUNDING = 1e-6  # the relative difference that float32, or steps of 0.1 added up, can explain
 
 
 class Points:
@@ -43,7 +43,11 @@ class Points:
         parameters = tuple(replace(_translated(p), conditions=conditions[p.name]) for p in self.tunable)
         self.space = SearchSpace(parameters, constraints)
 
-    def parameterization(self, point: np.ndarray) -> dict[str, Any]:
+    def parameterizations(self, points: np.ndarray) -> list[dict[str, Any]]:
+        """The parameters of ``n × d`` points."""
+        return list(map(self._parameterization, points))
+
+    def _parameterization(self, point: np.ndarray) -> dict[str, Any]:
         """The values of a point's ``d`` numbers, with the fixed and the derived parameters."""
         values = {
             p.name: p.values[int(number)] if _coded(p) else p.cast(number)
@@ -61,29 +65,21 @@ class Points:
         return {name: values[name] for name in parameters if name in values}
 
     def points(
-        self, rows: list[dict[str, Any]], defaults: Mapping[str, Any]
+        self, rows: Sequence[Mapping[str, Any]], defaults: Mapping[str, Any]
     ) -> tuple[np.ndarray, np.ndarray]:
         """The ``n × d`` points of parameterizations, maybe out of bounds, and which of them could be read.
 
         One cannot be read if it lacks a value, has an unknown choice, or has another value of a fixed one.
         """
         rows = [{**defaults, **{k: v for k, v in row.items() if v is not None}} for row in rows]
-        points = np.array([[_number(p, row.get(p.name)) for p in self.tunable] for row in rows])
-        points = points.reshape(-1, self.space.width)
-        for column, parameter in zip(points.T, self.space.parameters, strict=True):
-            allowed = parameter.nearest(column).clip(parameter.low, parameter.high)
-            close = np.isclose(column, allowed, _ROUNDING, 1e-12 * (parameter.high - parameter.low))
-            column[close] = allowed[close]
-            if parameter.levels is not None:
-                column[~close] = np.nan
-        active = self.space.active(points)
-        readable = ~(np.isnan(points) & active).any(1)
+        numbers = [[_number(p, row.get(p.name)) for p in self.tunable] for row in rows]
+        points, readable = self.space.read(np.reshape(numbers, (-1, self.space.width)))
         for name, p in self._ax.nontunable_parameters.items():
             if isinstance(p, FixedParameter):
-                readable &= np.array([_same(row.get(name, p.value), p.value) for row in rows], dtype=bool)
-        return np.where(active, points, np.nan), readable
+                readable &= np.array([same(row.get(name, p.value), p.value) for row in rows], dtype=bool)
+        return points, readable
 
-    def trial_points(self, rows: list[dict[str, Any]]) -> tuple[np.ndarray, np.ndarray]:
+    def trial_points(self, rows: Sequence[Mapping[str, Any]]) -> tuple[np.ndarray, np.ndarray]:
         """`points` for trials, which may be older than some parameters."""
         return self.points(rows, self._ax.backfill_values())
 
@@ -154,11 +150,4 @@ def _number(parameter: Any, value: Any) -> float:
         return float(value if isinstance(value, Real) else pd.to_numeric(str(value), errors="coerce"))
     if value in parameter.values:
         return float(parameter.values.index(value))
-    return next((float(code) for code, level in enumerate(parameter.values) if _same(value, level)), math.nan)
-
-
-def _same(value: Any, level: Any) -> bool:
-    """Whether they differ by no more than rounding, spaces, or a number being written as text."""
-    if isinstance(value, Real) and isinstance(level, Real):
-        return math.isclose(value, level, rel_tol=_ROUNDING)
-    return str(value).strip() == str(level).strip()
+    return next((float(code) for code, level in enumerate(parameter.values) if same(value, level)), math.nan)

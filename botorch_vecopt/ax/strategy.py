@@ -24,10 +24,11 @@ from ax.storage.json_store.registry import CORE_DECODER_REGISTRY, CORE_ENCODER_R
 
 from botorch_vecopt.algorithms.base import Algorithm
 from botorch_vecopt.ax import migration, pages, restoration
-from botorch_vecopt.ax.run import AxRun, Stored
-from botorch_vecopt.ax.settings import Settings, pool_rows
+from botorch_vecopt.ax.run import replay_of
 from botorch_vecopt.order.cone import Cone
 from botorch_vecopt.surrogates.external import Factory
+from botorch_vecopt.trials.replay import Replay, Stored
+from botorch_vecopt.trials.settings import Settings, pool_rows
 
 _NAME = "ParetoSet"
 _MAX_PROBED = 64
@@ -181,14 +182,14 @@ class ParetoSetStrategy(GenerationStrategy):
         """What the last suggestion stored."""
         return Stored(**pages.unpack("state", text)[0]) if (text := pages.read(self, "state")) else None
 
-    def run(self, experiment: Experiment, settings: Settings, data: Data | None = None) -> AxRun:
+    def run(self, experiment: Experiment, settings: Settings, data: Data | None = None) -> Replay:
         """The experiment as it stands, under these settings."""
         if settings.has_model and self.model is None:
             raise ValueError(
                 "This strategy was saved with a model of your own. Assign it again: "
                 "client._generation_strategy.model = factory."
             )
-        return AxRun(experiment, settings, self.stored(), self.model, data)
+        return replay_of(experiment, settings, self.stored(), self.model, data)
 
     def gen(
         self,
@@ -208,13 +209,13 @@ class ParetoSetStrategy(GenerationStrategy):
         requests = run.engine.ask(max(num_trials, 1))
         runs = [
             GeneratorRun(
-                arms=[Arm(parameters=run.points.parameterization(run.domain.points[arm]))],
+                arms=[Arm(parameters=parameters)],
                 gen_time=(time.monotonic() - start) / len(requests),
                 fit_time=0.0,
                 generator_key=_NAME,
                 generation_node_name=_NAME,
             )
-            for arm, _ in requests
+            for parameters in run.points.parameterizations(run.domain.points[[arm for arm, _ in requests]])
         ]
         self._keep(pages.pack("state", vars(run.stored())))
         pages.flush(self, "notes", "state")

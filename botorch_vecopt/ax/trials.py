@@ -1,8 +1,6 @@
 """An experiment's trials as rows of results."""
 
-from dataclasses import dataclass
 from io import StringIO
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -11,30 +9,21 @@ from ax.core.experiment import Experiment
 from ax.core.trial_status import TrialStatus
 
 from botorch_vecopt.problem.constraints import Terms
+from botorch_vecopt.trials.records import Trials
 
 _PENDING = {TrialStatus.CANDIDATE, TrialStatus.STAGED, TrialStatus.RUNNING}
 _RETIRING = {TrialStatus.ABANDONED, TrialStatus.EARLY_STOPPED}
 _FINE = 1e-8  # the tolerance below which ten decimals are too few
 
 
-@dataclass(frozen=True)
-class Trials:
-    """One entry per arm of each trial, in the order of the trials. A stale trial never ran, and has none."""
-
-    indices: np.ndarray
-    parameters: list[dict[str, Any]]
-    pending: np.ndarray
-    retired: np.ndarray  # abandoned or stopped early, so that the arm must not be suggested again
-    values: np.ndarray
-    errors: np.ndarray
-    fine: list[str]  # Ax's metrics that have, and need, more decimals than its storage keeps
-    coarse: list[str]  # those that need more, but have no more
-
-
 def read_trials(
     experiment: Experiment, data: Data | None, metrics: list[Terms], epsilon: np.ndarray
-) -> Trials:
-    """Only a completed trial has values: its latest finite ones."""
+) -> tuple[Trials, list[str], list[str]]:
+    """An entry for each arm of each trial that is not stale. Only a completed one has values: its latest.
+
+    Also returns the metrics that need more decimals than Ax's storage keeps: those that have them, and the
+    rest.
+    """
     entries = [
         (trial, arm)
         for _, trial in sorted(experiment.trials.items())
@@ -64,16 +53,15 @@ def read_trials(
             mean, error = (exact if name in fine else stored).T
             values[:, column] += weight * mean
             variances[:, column] += (weight * error) ** 2
-    return Trials(
+    trials = Trials(
         indices=np.array([trial.index for trial, _ in entries], dtype=int),
         parameters=[arm.parameters for _, arm in entries],
         pending=np.array([trial.status in _PENDING for trial, _ in entries], dtype=bool) & ~retired,
         retired=retired,
         values=values,
         errors=np.where(np.isnan(values), np.nan, np.sqrt(variances)),
-        fine=fine,
-        coarse=coarse,
     )
+    return trials, fine, coarse
 
 
 def _latest(data: Data) -> dict[tuple[int, str, str], list[float]]:

@@ -9,11 +9,12 @@ import torch
 from torch import Tensor
 
 from botorch_vecopt.problem.goal import Goal
+from botorch_vecopt.problem.improvement import Improvement
 
 MAX_ARMS, MAX_FEATURES = 5_000_000, 1024
 
-Outlook = Callable[[np.ndarray], Tensor]
-"""Maps ``n × d`` features to their expected and their optimistic scores, ``2 × n × R``."""
+Outlook = Callable[[Tensor], tuple[Tensor, Tensor, Tensor]]
+"""Maps ``n × d`` features to ``n × T`` means, ``n × T × T`` covariances, and whether each is viable."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,6 +39,12 @@ class Domain:
     def grows(self) -> bool:
         """Whether the arms are a sample of a larger space, where no one of them is likely to be optimal."""
         return False
+
+    def climbed(
+        self, outlook: Outlook, improvement: Improvement, ranked: np.ndarray, generator: np.random.Generator
+    ) -> Self:
+        """This domain with worthwhile maxima of the ``improvement`` appended, or else itself."""
+        return self
 
     def refined(
         self,

@@ -7,7 +7,7 @@ import pandas as pd
 import torch
 
 from botorch_vecopt.domains.base import Domain
-from botorch_vecopt.domains.table import append_rows, leaked
+from botorch_vecopt.domains.table import append_rows, leaked, numbers_in
 from botorch_vecopt.order.names import Name
 
 
@@ -20,30 +20,26 @@ def encode(
         if not pool.shape[1]:
             raise ValueError("targets need a pool with features.")
         table = append_rows(pool, targets, "targets")
-        groups = table.groupby(list(table), observed=True, sort=False).ngroup().to_numpy()
+        groups = table.groupby(list(table), observed=True, sort=False, dropna=False).ngroup().to_numpy()
         ranked = np.unique(groups, return_index=True)[1][groups[len(pool) :]]
         apart = (ranked >= len(pool)) | pd.Series(ranked).duplicated().to_numpy()
         ranked[apart] = len(pool) + np.arange(apart.sum())
         table = table.iloc[np.concatenate([np.arange(len(pool)), len(pool) + np.flatnonzero(apart)])]
     values: list[np.ndarray] = []
-    features, categorical = [], []
+    features: list[np.ndarray] = []
+    categorical = []
     for name in sorted(
         set(table) - set(leaked(table, metrics)), key=lambda name: (isinstance(name, str), name)
     ):
-        column = table[name]
-        if isinstance(column.dtype, pd.CategoricalDtype):
-            codes, levels = pd.factorize(column)
-            if not column.cat.ordered:
-                if 1 < len(levels) < len(table):  # A label of each arm's own says nothing of the others.
-                    categorical.append(len(values))
-                    values.append(codes.astype(float))
-                    features.append(values[-1])
-                continue
-            column = column.cat.codes
-        numbers = column.to_numpy(float)
-        if np.ptp(numbers):
-            values.append(_unit(numbers))
-            features.append(_even(numbers))
+        numbers, codes = _parts(table[name])
+        if codes.any():
+            categorical.append(len(values))
+            values.append(codes.astype(float))
+            features.append(values[-1])
+        if len(np.unique(numbers[(active := ~np.isnan(numbers))])) > 1:
+            for columns, scaled in ((values, _unit), (features, _even)):
+                columns.append(np.full(len(table), 0.5))
+                columns[-1][active] = scaled(numbers[active])
     arrays = (np.stack(parts or [np.zeros(len(table))], axis=1) for parts in (values, features))
     linear, curved = (torch.as_tensor(array, device=device) for array in arrays)
     return Domain(
@@ -51,17 +47,36 @@ def encode(
     )
 
 
+def _parts(column: pd.Series) -> tuple[np.ndarray, np.ndarray]:
+    """A column's ``K`` numbers, NaN where a cell is none, and ``K`` codes that tell all other cells apart."""
+    if not isinstance(column.dtype, pd.CategoricalDtype):
+        numbers = numbers_in(column)
+    elif column.cat.ordered:
+        numbers = column.cat.codes.where(column.notna()).to_numpy(float)
+    else:
+        codes, levels = pd.factorize(column, use_na_sentinel=False)
+        # A label of each arm's own says nothing of the others.
+        return np.full(len(column), np.nan), codes * (len(levels) < len(column))
+    codes, others = np.zeros(len(column), dtype=int), np.isnan(numbers)
+    codes[others] = pd.factorize(column[others], use_na_sentinel=False)[0] + (not others.all())
+    return numbers, codes
+
+
 def _unit(numbers: np.ndarray) -> np.ndarray:
     return (numbers - numbers.min()) / np.ptp(numbers)
 
 
 def _even(numbers: np.ndarray) -> np.ndarray:
-    """Scale to [0, 1], through the logarithm if that spaces the distinct values clearly more evenly."""
+    """Scale to [0, 1], through the logarithm if that suits the numbers."""
     if np.abs(numbers).max() < min(100 * np.ptp(numbers), 1e38) and np.ptp(numbers) > 1e-30:
         numbers = numbers.astype(np.float32).astype(float)  # so that a float32 copy of a pool acts the same
-    levels = np.unique(numbers)
-    if levels[0] <= 0:
-        return _unit(numbers)
+    return _unit(np.log(numbers) if suits_log(np.unique(numbers)) else numbers)
+
+
+def suits_log(levels: np.ndarray) -> bool:
+    """Whether the logarithm spaces these rising numbers clearly more evenly."""
+    if levels[0] <= 0 or len(levels) < 3:
+        return False
     even = np.linspace(0, 1, len(levels))
     plain, logged = (np.abs(_unit(spacing) - even).max() for spacing in (levels, np.log(levels)))
-    return _unit(np.log(numbers) if logged < plain - 0.1 else numbers)
+    return bool(logged < plain - 0.1)

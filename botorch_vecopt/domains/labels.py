@@ -1,7 +1,9 @@
 """The levels of a categorical column, however they were typed."""
 
+import math
 import warnings
 from collections.abc import Iterable, Sequence
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -9,11 +11,24 @@ import pandas as pd
 
 Label = str | int | float
 
+ROUNDING = 1e-6  # the relative difference that float32, or steps of 0.1 added up, can explain
+
 
 def clean(value: Any) -> Label:
     """A cell as a plain number, or as text without the spaces around it."""
     value = value.item() if isinstance(value, np.generic) else value
     return value if isinstance(value, int | float) else str(value).strip()
+
+
+def same(value: Any, level: Any) -> bool:
+    """Whether they differ by no more than rounding, spaces, or a number being written as text."""
+    if pd.isna(value) or pd.isna(level):
+        return bool(pd.isna(value) and pd.isna(level))
+    if isinstance(value, Real) or isinstance(level, Real):
+        numbers = pd.to_numeric(np.array([clean(value), clean(level)], dtype=object), errors="coerce")
+        if math.isclose(*numbers, rel_tol=ROUNDING):
+            return True
+    return str(value).strip() == str(level).strip()
 
 
 def merged(labels: Iterable[Any], what: str) -> tuple[np.ndarray, list[Label]]:

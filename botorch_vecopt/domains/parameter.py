@@ -29,7 +29,8 @@ class Parameter:
     levels: tuple[float, ...] | None = None  # in rising order, if only these are allowed
     ordered: bool = True
     pinned: float | None = None  # the one value that may be proposed; others still inform the model
-    conditions: tuple[tuple[int, float], ...] = ()  # the (column, value) pairs without which it is inactive
+    # It is inactive unless each of these columns has the value beside it, or one of them.
+    conditions: tuple[tuple[int, float | tuple[float, ...]], ...] = ()
 
     @property
     def discrete(self) -> bool:
@@ -79,6 +80,7 @@ class Parameter:
             ]
         low, high = self._warped_bounds(self._margin)
         values = _WARPS[self.scale][1](low + unit.clip(0, 1) * (high - low))
+        values = np.where(unit <= 0, self.low, np.where(unit >= 1, self.high, values))  # exactly on a face
         return self.nearest(values).clip(self.low, self.high)
 
     def to_unit(self, values: np.ndarray) -> np.ndarray:

@@ -1,198 +1,219 @@
-"""A search space: its points, and how to list or sample them."""
+"""A search space in the user's terms: named parameters, and their values."""
 
-import contextlib
+import math
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from functools import cached_property, lru_cache
+from numbers import Real
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
-import torch
-from botorch.exceptions.errors import InfeasibilityError
-from botorch.utils.sampling import HitAndRunPolytopeSampler
-from scipy.stats import qmc
 
+from botorch_vecopt.domains.base import MAX_FEATURES
+from botorch_vecopt.domains.encoding import suits_log
+from botorch_vecopt.domains.labels import same
 from botorch_vecopt.domains.parameter import Parameter
+from botorch_vecopt.domains.search_space import SearchSpace
+from botorch_vecopt.problem.constraints import Relation, listed, parse_relation
 
-MAX_ENUMERATED = 10_000
-_MAX_PARTIAL = 400_000  # points that an enumeration may hold before the constraints have thinned them
-_MAX_REJECTED = 2**14
-_TOLERANCE = 1e-8  # by which a constraint may be broken, as in Ax
-
-
-@dataclass(frozen=True)
-class LinearConstraint:
-    """``weights @ point ≤ bound``, or equal to it. It does not bind where one of its terms is inactive."""
-
-    weights: tuple[float, ...]
-    bound: float
-    equality: bool = False
+MAX_LEVELS = 100_000
 
 
 @dataclass(frozen=True)
-class SearchSpace:
-    """Points are ``n × d`` arrays with a column per parameter, and NaN where that is inactive."""
+class Axis:
+    """A `Parameter`, and the values that its numbers stand for."""
 
-    parameters: tuple[Parameter, ...]
-    constraints: tuple[LinearConstraint, ...] = ()
+    parameter: Parameter
+    choices: tuple[Any, ...] | None = None  # a value for each level
+
+    @classmethod
+    def of_range(cls, low: float, high: float, log: bool, integer: bool) -> Self:
+        if low == high:
+            return cls.of_choices([low])
+        return cls(Parameter(float(low), float(high), "log" if log else "linear", 0 if integer else None))
+
+    @classmethod
+    def of_choices(cls, choices: Sequence[Any], log: bool | None = None) -> Self:
+        """Numbers are ordered, and by default get a log scale if that spaces them more evenly."""
+        if not all(map(_is_number, choices)):
+            codes = tuple(map(float, range(len(choices))))
+            return cls(Parameter(0, codes[-1], levels=codes, ordered=False), tuple(choices))
+        choices = sorted(set(choices))
+        levels = tuple(map(float, choices))
+        log = suits_log(np.array(levels)) if log is None else log
+        return cls(
+            Parameter(
+                levels[0], levels[-1], "log" if log else "linear", levels=levels, ordered=len(levels) > 1
+            ),
+            tuple(choices),
+        )
 
     @property
-    def width(self) -> int:
-        return len(self.parameters)
+    def numeric(self) -> bool:
+        return self.parameter.ordered or all(map(_is_number, self.choices or ()))
 
-    @property
-    def categorical(self) -> tuple[int, ...]:
-        return tuple(column for column, parameter in enumerate(self.parameters) if not parameter.ordered)
+    def values(self, numbers: np.ndarray) -> list[Any]:
+        """What ``n`` numbers stand for. NaN, an inactive parameter, gives None."""
+        known = np.nan_to_num(numbers, nan=self.parameter.low)
+        if self.choices is None:
+            found = known.astype(int if self.parameter.digits == 0 else float).tolist()
+        else:
+            found = [self.choices[k] for k in np.searchsorted(self.parameter.levels or (), known)]
+        return [None if gap else value for value, gap in zip(found, np.isnan(numbers).tolist(), strict=True)]
 
-    def features(self, points: np.ndarray) -> np.ndarray:
-        """``n × d``: see `Parameter.feature`."""
-        return self._each("feature", points)
+    def number(self, value: Any) -> float:
+        """A value as a point holds it, or NaN if it has no place there."""
+        if self.numeric:
+            return float(value if isinstance(value, Real) else pd.to_numeric(str(value), errors="coerce"))
+        choices = list(enumerate(self.choices or ()))
+        exact = (code for code, choice in choices if type(choice) is type(value) and choice == value)
+        return float(next(exact, next((code for code, choice in choices if same(value, choice)), math.nan)))
 
-    def contains(self, points: np.ndarray) -> np.ndarray:
-        """``n``: which points may be proposed."""
-        allowed = np.where(self.active(points), self._each("allows", points), np.isnan(points))
-        return np.all(np.hstack([allowed, ~self._broken(points)]), axis=1)
 
-    def active(self, points: np.ndarray) -> np.ndarray:
-        """``n × d``: where a parameter's conditions hold."""
-        active = np.ones(points.shape, dtype=bool)
-        for column, parameter in enumerate(self.parameters):
-            for parent, value in parameter.conditions:
-                active[:, column] &= points[:, parent] == value
-        return active
+class Space:
+    """Ranges and choices to search, in place of a pool.
 
-    @lru_cache(maxsize=4)  # noqa: B019 (spaces are small values, and Ax builds an equal one at each call)
-    def every(self) -> np.ndarray | None:
-        """All points, or None if there are too many."""
-        points = np.full((1, self.width), np.nan)
-        decided = np.zeros(self.width, dtype=bool)
-        for column in sorted(range(self.width), key=lambda column: len(self.parameters[column].conditions)):
-            parameter, active = self.parameters[column], self.active(points)[:, column]
-            decided[column] = True
-            if not active.any():
-                continue
-            if active.sum() * parameter.size > _MAX_PARTIAL:
-                return None
-            points = points.repeat(np.where(active, int(parameter.size), 1), axis=0)
-            points[self.active(points)[:, column], column] = np.tile(parameter.every(), active.sum())
-            points = points[self._may_be_met(points, decided)]
-        return points if len(points) <= MAX_ENUMERATED else None
+    Args:
+        parameters: By name: a float ``(low, high)`` or ``(low, high, "log")``; an integer ``range`` or
+            ``(range, "log")``; or a list of choices. Choices that are all numbers are taken as ordered.
+        constraints: Linear relations between numeric parameters, with ``<=``, ``>=`` or ``==``.
 
-    def sample(self, count: int, generator: np.random.Generator) -> np.ndarray:
-        """Up to ``count`` distinct points, spread evenly."""
-        sobol, points = qmc.Sobol(self.width, rng=generator), np.empty((0, self.width))
-        size = 1 << (count - 1).bit_length()
-        while len(points) < count and sobol.num_generated < _MAX_REJECTED:
-            drawn = self._each("from_unit", sobol.random(max(size, sobol.num_generated)))
-            points = self._valid(np.concatenate([points, drawn]))
-        if len(points) < count and self.constraints:
-            # The constraints leave too little of the box, or none of its volume.
-            found = [points, self._repaired(self._in_polytope(drawn[:count], generator))]
-            points = self._valid(np.concatenate([*found, self._repaired(drawn[: 8 * count])]))
-        return points[:count]
+    Example:
+        >>> mixture = {name: (0, 1) for name in ["water", "ethanol", "acetone"]}
+        >>> space = Space(mixture | {"minutes": range(5, 61)}, ["water + ethanol + acetone == 1"])
+    """
 
-    def near(self, points: np.ndarray, count: int, generator: np.random.Generator) -> np.ndarray:
-        """Up to ``count`` neighbours of ``points``, at several distances. Some land on the faces."""
-        shape = count, self.width
-        discrete = np.array([parameter.discrete for parameter in self.parameters])
-        start, other = self._each("to_unit", points)[generator.integers(len(points), size=(2, count))]
-        moved = generator.random(shape) < generator.uniform(min(1 / self.width, 1), 1, (count, 1))
-        steps = moved * generator.standard_normal(shape) * np.exp(generator.uniform(-4.5, -0.7, (count, 1)))
-        share = (generator.random((count, 1)) < 0.3) * generator.random((count, 1))
-        unit = start + steps + share * np.nan_to_num(other - start)
-        unit[:, self.categorical] = start[:, self.categorical]
-        redrawn = np.isnan(start) | (discrete & (generator.random(shape) < 0.5 / self.width))
-        found = self._each("from_unit", np.where(redrawn, generator.random(shape), unit))
-        return self._valid(self._repaired(found))
-
-    def _each(self, method: str, points: np.ndarray) -> np.ndarray:
-        """Apply each parameter's ``method`` to its column."""
-        columns = zip(self.parameters, points.T, strict=True)
-        return np.stack([getattr(parameter, method)(column) for parameter, column in columns], axis=1)
-
-    def _valid(self, points: np.ndarray) -> np.ndarray:
-        """Switch off inactive parameters, and keep the distinct points that meet the constraints."""
-        points = np.where(self.active(points), points, np.nan)
-        points = points[~self._broken(points).any(1)]
-        return points[~pd.DataFrame(points).duplicated().to_numpy()]
-
-    @cached_property
-    def _system(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """The ``C × d`` weights, the ``C`` bounds, and which of them are equalities."""
-        weights = np.array([limit.weights for limit in self.constraints], float).reshape(-1, self.width)
-        bounds = np.array([limit.bound for limit in self.constraints], float)
-        return weights, bounds, np.array([limit.equality for limit in self.constraints], dtype=bool)
-
-    @cached_property
-    def _box(self) -> np.ndarray:
-        """``2 × d``: the least and the greatest values that may be proposed."""
-        return np.array(
-            [(p.low, p.high) if p.pinned is None else (p.pinned,) * 2 for p in self.parameters], float
-        ).T
-
-    def _binding(self, inactive: np.ndarray) -> np.ndarray:
-        """``n × C``: the constraints with none of their terms among the ``n × d`` ``inactive``."""
-        return inactive.astype(float) @ np.abs(self._system[0]).T == 0
-
-    def _broken(self, points: np.ndarray) -> np.ndarray:
-        """``n × C``: the constraints that each point breaks."""
-        weights, bounds, equality = self._system
-        excess = np.nan_to_num(points) @ weights.T - bounds
-        return (np.where(equality, np.abs(excess), excess) > _TOLERANCE) & self._binding(np.isnan(points))
-
-    def _may_be_met(self, points: np.ndarray, decided: np.ndarray) -> np.ndarray:
-        """``n``: whether the columns not yet ``decided`` could still bring every sum within its bound."""
-        weights, bounds, equality = self._system
-        ends = weights * ~decided * self._box[:, None]
-        excess = np.nan_to_num(points) @ weights.T - bounds
-        over, under = excess + ends.min(0).sum(1) > _TOLERANCE, excess + ends.max(0).sum(1) < -_TOLERANCE
-        conditional = np.array([bool(parameter.conditions) for parameter in self.parameters])
-        binding = self._binding(np.where(decided, np.isnan(points), conditional))
-        return ~((over | (under & equality)) & binding).any(1)
-
-    def _in_polytope(self, points: np.ndarray, generator: np.random.Generator) -> np.ndarray:
-        """``points`` with their constrained columns drawn evenly from the polytope, off the grid."""
-        (weights, bounds, equality), (low, high) = self._system, self._box
-        free, points = weights.any(0) & (high > low), points.copy()
-        A, b = torch.tensor(weights[:, free]), torch.tensor(bounds - weights[:, ~free] @ low[~free])[:, None]
-        # A polytope that is empty or a single point is left to `_repaired`.
-        if np.linalg.matrix_rank(weights[equality][:, free]) < free.sum():
-            with contextlib.suppress(InfeasibilityError):
-                sampler = HitAndRunPolytopeSampler(
-                    inequality_constraints=(A[~equality], b[~equality]),
-                    equality_constraints=(A[equality], b[equality]) if equality.any() else None,
-                    bounds=torch.tensor(self._box[:, free]),
-                    n_thinning=8,
-                    seed=int(generator.integers(2**31)),
+    def __init__(self, parameters: Mapping[str, Any], constraints: Sequence[str] | None = None) -> None:
+        if not isinstance(parameters, Mapping) or not 1 <= len(parameters) <= MAX_FEATURES:
+            raise ValueError(
+                f"parameters must be a dict with 1 to {MAX_FEATURES:,} entries, such as {{'x': (0, 1)}}."
+            )
+        if unnamed := [name for name in parameters if not isinstance(name, str) or not name.strip()]:
+            raise ValueError(f"A parameter's name must be text; got {unnamed[0]!r}.")
+        self._axes = {name: _axis(name, given) for name, given in parameters.items()}
+        self._relations: list[Relation] = []
+        for text in listed(constraints):
+            if (relation := parse_relation(text, list(self._axes))) is None:
+                raise ValueError(
+                    f"Cannot read the constraint {text!r}. It must be linear in {list(self._axes)}, "
+                    "like 'a + 2*b <= 1' or 'a + b == 1'."
                 )
-                points[:, free] = sampler.draw(len(points)).numpy()
+            self._relations.append(relation)
+        Points.of(self)
+
+    def __repr__(self) -> str:
+        return f"Space of {', '.join(self._axes)}" + f", with {len(self._relations)} constraints" * bool(
+            self._relations
+        )
+
+
+class Points:
+    """Converts between parameterizations and the points of `space`."""
+
+    def __init__(self, axes: Mapping[str, Axis], relations: Sequence[Relation]) -> None:
+        for name in (name for relation in relations for name in relation.weights):
+            if not axes[name].numeric:
+                raise ValueError(f"A constraint names {name!r}, whose choices are not numbers.")
+        self.axes = axes
+        self.space = SearchSpace.of({name: axis.parameter for name, axis in axes.items()}, relations)
+
+    @classmethod
+    def of(cls, space: Space, relations: Sequence[Relation] = ()) -> Self:
+        """For a user's space, under any further ``relations``."""
+        return cls(space._axes, [*space._relations, *relations])
+
+    def parameterizations(self, points: np.ndarray) -> list[dict[str, Any]]:
+        """The active parameters of ``n × d`` points."""
+        columns = [axis.values(column) for axis, column in zip(self.axes.values(), points.T, strict=True)]
+        return [
+            {name: value for name, value, gap in zip(self.axes, row, gaps, strict=True) if not gap}
+            for row, gaps in zip(zip(*columns, strict=True), np.isnan(points).tolist(), strict=True)
+        ]
+
+    def frame(self, points: np.ndarray) -> pd.DataFrame:
+        """``n × d`` points as a table. A column that mixes kinds of value keeps each as it was given."""
+        return pd.DataFrame(
+            {
+                name: pd.Series(
+                    axis.values(column), dtype=object if len(set(map(type, axis.choices or ()))) > 1 else None
+                )
+                for (name, axis), column in zip(self.axes.items(), points.T, strict=True)
+            }
+        )
+
+    def trial_points(self, rows: Sequence[Mapping[str, Any]]) -> tuple[np.ndarray, np.ndarray]:
+        """The ``n × d`` points of parameterizations, maybe out of bounds, and which of them could be read."""
+        numbers = [
+            [axis.number(row[name]) if name in row else math.nan for name, axis in self.axes.items()]
+            for row in rows
+        ]
+        return self.space.read(np.reshape(numbers, (-1, self.space.width)))
+
+    def pool_points(self, rows: list[dict[str, Any]]) -> np.ndarray:
+        """The ``n × d`` points of rows, which must lie in the space."""
+        points, readable = self.trial_points(rows)
+        if not (inside := readable & self.space.contains(points)).all():
+            raise ValueError(
+                f"Row {inside.argmin()} is not in the space of {list(self.axes)}: {rows[inside.argmin()]}."
+            )
         return points
 
-    def _repaired(self, points: np.ndarray) -> np.ndarray:
-        """``points`` moved onto the constraints that they break, and onto the grid. Some attempts fail.
 
-        Each pass projects a point's free columns. It then holds those that left the box at its faces or, if
-        none did, one discrete column at its nearest value, and the others make up for that in the next pass.
-        """
-        if not self.constraints:
-            return points
-        (weights, bounds, equality), (low, high) = self._system, self._box
-        discrete = np.array([parameter.discrete for parameter in self.parameters])
-        binding = self._binding(~self.active(points))
-        free, held = np.tile(weights.any(0) * (high - low), (len(points), 1)), binding & equality
-        for _ in range(int(weights.any(0).sum()) + len(weights) + 1):
-            held = held | (binding & self._broken(points))
-            inverse = np.linalg.pinv(held[:, :, None] * weights * free[:, None])
-            points = points - free * (inverse @ (held * (points @ weights.T - bounds))[..., None])[..., 0]
-            outside = (points < low) | (points > high)
-            open_grid = discrete & (free > 0) & ~outside.any(1, keepdims=True)
-            rounded = open_grid & (open_grid.cumsum(1) == 1)
-            points = np.where(rounded, self._each("nearest", points), points).clip(low, high)
-            free = free * ~(outside | rounded)
-            if not (outside.any() or rounded.any() or (binding & ~held & self._broken(points)).any()):
-                break
-        return self._each("nearest", points)
+def _is_number(value: Any) -> bool:
+    return isinstance(value, Real) and not isinstance(value, bool) and math.isfinite(value)
 
 
-def keys(points: np.ndarray) -> list[bytes]:
-    """Hashable forms of ``n × d`` points, equal for equal points."""
-    return [row.tobytes() for row in np.nan_to_num(points + 0.0, nan=np.inf)]
+def _axis(name: str, given: Any) -> Axis:
+    log = isinstance(given, tuple) and len(given) > 1 and isinstance(given[-1], str) and given[-1] == "log"
+    ends = given[:-1] if log else given
+    ends = ends[0] if log and len(ends) == 1 else ends
+    if isinstance(ends, list | np.ndarray | pd.Series) and not log:
+        return _choices(name, [value.item() if isinstance(value, np.generic) else value for value in ends])
+    if isinstance(ends, range) and len(ends):
+        low, high = sorted((ends[0], ends[-1]))
+    elif isinstance(ends, tuple) and len(ends) == 2 and all(map(_is_number, ends)) and ends[0] < ends[1]:
+        low, high = ends
+    else:
+        raise ValueError(
+            f"Parameter {name!r} must be (low, high) or (low, high, 'log') with finite low < high, a range "
+            f"that is not empty, (range, 'log'), or a list of choices; got {given!r}."
+        )
+    if log and low <= 0:
+        raise ValueError(f"Parameter {name!r} has a log scale, so its values must be above 0; got {given!r}.")
+    if isinstance(ends, range) and abs(ends.step) > 1:
+        return _choices(name, ends, log)
+    return Axis.of_range(low, high, log, isinstance(ends, range))
+
+
+def _choices(name: str, choices: Sequence[Any], log: bool | None = None) -> Axis:
+    if not 1 <= len(choices) <= MAX_LEVELS:
+        raise ValueError(f"Parameter {name!r} must have 1 to {MAX_LEVELS:,} choices; got {len(choices):,}.")
+    if odd := [
+        value for value in choices if not isinstance(value, str | int | float | None) or value != value
+    ]:
+        raise ValueError(f"The choices of {name!r} must be text, numbers, Booleans or None; got {odd[0]!r}.")
+    if len({(isinstance(value, bool), value) for value in choices}) < len(choices):
+        raise ValueError(f"Parameter {name!r} has one choice twice: {list(choices)}.")
+    return Axis.of_choices(choices, log)
+
+
+def space_to_dict(space: Space) -> dict[str, Any]:
+    return {
+        "parameters": [
+            {"name": name, "choices": axis.choices, **vars(axis.parameter)}
+            for name, axis in space._axes.items()
+        ],
+        "constraints": list(map(vars, space._relations)),
+    }
+
+
+def space_from_dict(data: dict[str, Any]) -> Space:
+    space = Space.__new__(Space)
+    space._axes, space._relations = {}, [Relation(**relation) for relation in data["constraints"]]
+    for stored in data["parameters"]:
+        fields: dict[str, Any] = {
+            key: tuple(value) if isinstance(value, list) else value for key, value in stored.items()
+        }
+        name, choices = fields.pop("name"), fields.pop("choices")
+        space._axes[name] = Axis(Parameter(**fields), choices)
+    return space

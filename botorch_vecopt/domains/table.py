@@ -1,5 +1,6 @@
 """The user's table of arms: checked, extended and stored."""
 
+import warnings
 from collections.abc import Sequence
 from numbers import Integral
 from typing import Any
@@ -14,7 +15,10 @@ from botorch_vecopt.order.tables import as_numbers, by_name
 
 
 def read_table(pool: Any, what: str) -> pd.DataFrame:
-    """A checked copy with positions as its index. Each column is numeric or categorical."""
+    """A checked copy with positions as its index.
+
+    Each column is numeric, categorical, or *mixed*: of type object, with None or labels among its numbers.
+    """
     table = _as_frame(pool, what)
     columns = {name: _read_column(column, f"Column {name!r} of {what}") for name, column in table.items()}
     return pd.DataFrame(columns, index=pd.RangeIndex(len(table)))
@@ -27,20 +31,14 @@ def _as_frame(pool: Any, what: str) -> pd.DataFrame:
         pool = pd.DataFrame(pool)
     else:
         if len(np.shape(pool)) != 2:
-            raise ValueError(f"{what} must be a DataFrame, a K × d array or a number of arms.")
+            raise ValueError(f"{what} must be a DataFrame, a Space, a K × d array or a number of arms.")
         check_size(np.shape(pool), what)
         pool = pd.DataFrame(as_numbers(pool, what))
     check_size(pool.shape, what)
     names = [int(name) if isinstance(name, Integral) else str(name) for name in pool.columns]
     if len(set(names)) < len(names):
         raise ValueError(f"{what} has two columns of one name: {names}.")
-    pool = pool.set_axis(names, axis=1)
-    for name, column in pool.items():
-        if (missing := column.isna().to_numpy()).any():
-            raise ValueError(
-                f"Column {name!r} of {what} has a missing value (NaN) in row {missing.argmax()}."
-            )
-    return pool
+    return pool.set_axis(names, axis=1)
 
 
 def _has_names(rows: Any) -> bool:
@@ -57,23 +55,63 @@ def leaked(pool: pd.DataFrame, metrics: Sequence[Name]) -> list[str]:
 def _read_column(column: pd.Series, what: str) -> Any:
     if isinstance(column.dtype, pd.CategoricalDtype):
         codes, levels = merged(column.cat.categories, what)
-        return pd.Categorical.from_codes(codes[column.cat.codes], levels, column.cat.ordered)
+        return pd.Categorical.from_codes(np.append(codes, -1)[column.cat.codes], levels, column.cat.ordered)
     if column.dtype.kind in "OUS":
-        numbers = pd.to_numeric(column.map(clean).astype(object), errors="coerce")
+        cells = _cells(column)
+        numbers = pd.to_numeric(cells, errors="coerce")
         if numbers.isna().any():
-            return _categories(column, [], what)
+            return _with_labels(cells, numbers, what)
         column = numbers
     values = as_numbers(column, what)
-    if not np.isfinite(values).all():
+    if np.isinf(values).any():
         raise ValueError(f"{what} has an infinite value in row {int(np.isinf(values).argmax())}.")
+    if np.isnan(values).any():
+        return values
     return column.to_numpy({"b": bool, "i": np.int64, "u": np.int64}.get(column.dtype.kind, float), copy=True)
 
 
-def _categories(column: pd.Series, known: Sequence[Any], what: str) -> pd.Categorical:
-    """A column's labels as levels, which begin with those ``known``."""
-    cells, labels = pd.factorize(column.astype(object).map(clean))
+def _cells(column: pd.Series) -> pd.Series:
+    """Plain numbers, text without the spaces around it, and None for what is missing."""
+    codes, distinct = pd.factorize(column.astype(object))
+    return pd.Series(np.array([*map(clean, distinct), None], dtype=object)[codes], dtype=object)
+
+
+def numbers_in(column: pd.Series) -> np.ndarray:
+    """A numeric or a mixed column's numbers, with NaN for its other cells."""
+    if column.dtype != object:
+        return column.to_numpy(float)
+    return np.array([np.nan if isinstance(cell, str | bool | None) else cell for cell in column], dtype=float)
+
+
+def _with_labels(cells: pd.Series, numbers: pd.Series, what: str) -> Any:
+    """A column that is not all ``numbers``.
+
+    It is mixed if some are, unless two texts spell one ("1.1", "1.10").
+    """
+    numeric = np.isfinite(numbers.to_numpy(float)) & ~cells.map(lambda cell: isinstance(cell, bool)).to_numpy(
+        bool
+    )
+    spelled = numeric & cells.map(lambda cell: isinstance(cell, str)).to_numpy(bool)
+    if not numeric.any() or cells[spelled].nunique() > numbers[spelled].nunique():
+        return _categories(cells, [], what)
+    mixed = cells.to_numpy(copy=True)
+    mixed[spelled] = [clean(pd.to_numeric(text)) for text in cells[spelled]]
+    mixed[~numeric] = [None if cell is None else str(cell) for cell in cells[~numeric]]
+    counts = pd.Series(mixed[~numeric], dtype=object).value_counts()
+    if (lone := list(counts.index[counts == 1])) and 2 * numeric.sum() > len(cells):
+        warnings.warn(
+            f"{what} has the text {lone[0]!r} once among numbers, in row {int((mixed == lone[0]).argmax())}. "
+            "It is taken as a level of its own. If it is a slip, correct it.",
+            stacklevel=2,
+        )
+    return pd.Series(mixed, dtype=object)
+
+
+def _categories(cells: pd.Series, known: Sequence[Any], what: str) -> pd.Categorical:
+    """Cells as levels, which begin with those ``known``."""
+    indices, labels = pd.factorize(cells)
     codes, levels = merged([*known, *labels], what)
-    return pd.Categorical.from_codes(codes[len(known) :][cells], levels)
+    return pd.Categorical.from_codes(np.append(codes[len(known) :], -1)[indices], levels)
 
 
 def append_rows(table: pd.DataFrame, rows: Any, what: str) -> pd.DataFrame:
@@ -90,37 +128,36 @@ def append_rows(table: pd.DataFrame, rows: Any, what: str) -> pd.DataFrame:
 
 def _appended(old: pd.Series, new: pd.Series, what: str) -> Any:
     if not isinstance(old.dtype, pd.CategoricalDtype):
-        numbers = _read_column(new, what)
-        return np.concatenate(
-            [old, as_numbers(numbers, what) if isinstance(numbers, pd.Categorical) else numbers]
-        )
+        if old.dtype != object and (numbers := _read_column(new, what)).dtype.kind != "O":
+            return np.concatenate([old, numbers])
+        return _read_column(pd.concat([old.astype(object), new.astype(object)]), what)
     known = list(old.cat.categories)
-    joined = _categories(pd.concat([old.astype(object), new.astype(object)]), known, what)
+    joined = _categories(_cells(pd.concat([old.astype(object), new.astype(object)])), known, what)
     if old.cat.ordered and (unseen := list(joined.categories[len(known) :])):
         raise ValueError(f"{what} has levels with no place in the pool's order: {unseen}.")
     return joined.set_ordered(old.cat.ordered)
 
 
 def table_to_dict(table: pd.DataFrame) -> dict[str, Any]:
-    columns = [
-        {
-            "name": name,
-            "values": column.cat.codes.to_numpy(),
-            "levels": column.cat.categories.tolist(),
-            "ordered": column.cat.ordered,
-        }
-        if isinstance(column.dtype, pd.CategoricalDtype)
-        else {"name": name, "values": column.to_numpy()}
-        for name, column in table.items()
-    ]
-    return {"rows": len(table), "columns": columns}
+    return {
+        "rows": len(table),
+        "columns": [{"name": name, **_column_to_dict(column)} for name, column in table.items()],
+    }
+
+
+def _column_to_dict(column: pd.Series) -> dict[str, Any]:
+    if isinstance(column.dtype, pd.CategoricalDtype):
+        levels = column.cat.categories.tolist()
+        return {"values": column.cat.codes.to_numpy(), "levels": levels, "ordered": column.cat.ordered}
+    return {"cells": column.tolist()} if column.dtype == object else {"values": column.to_numpy()}
 
 
 def table_from_dict(data: dict[str, Any]) -> pd.DataFrame:
-    columns = {
-        column["name"]: pd.Categorical.from_codes(column["values"], column["levels"], column["ordered"])
-        if "levels" in column
-        else column["values"]
-        for column in data["columns"]
-    }
+    columns = {column["name"]: _column_from_dict(column) for column in data["columns"]}
     return pd.DataFrame(columns, index=pd.RangeIndex(data["rows"]))
+
+
+def _column_from_dict(data: dict[str, Any]) -> Any:
+    if "levels" in data:
+        return pd.Categorical.from_codes(data["values"], data["levels"], data["ordered"])
+    return pd.Series(data["cells"], dtype=object) if "cells" in data else data["values"]

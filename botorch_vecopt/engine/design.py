@@ -53,7 +53,9 @@ class Design:
         """The repeats that the noise lacks: a few early if it is learned, and more behind a certificate."""
         learning, freedom = evidence.learned, evidence.freedom
         if not final:
-            early = constants.FIRST_REPEATS + len(evidence.arms) // constants.ARMS_PER_REPEAT
+            early = constants.FIRST_REPEATS + len(evidence.arms) // constants.ARMS_PER_REPEAT * (
+                not self.domain.grows
+            )
             return int(((min(early, constants.REPEATS) - freedom) * learning).clip(0).max())
         matters = evidence.expected[-1] > (constants.NOISE_THAT_MATTERS * resolution) ** 2
         wanted = np.where(
@@ -117,9 +119,10 @@ class SpaceFillingDesign(ModelDesign):
     """For a smooth model: the design fills the space."""
 
     def shortfall(self) -> int:
-        wanted = int(
-            np.clip(self.domain.features.shape[1] + constants.DESIGN_EXTRA, *constants.DESIGN_BOUNDS)
-        )
+        extra, bounds = constants.DESIGN_EXTRA, constants.DESIGN_BOUNDS
+        if self.domain.grows:
+            extra, bounds = constants.SEARCH_DESIGN_EXTRA, constants.SEARCH_DESIGN_BOUNDS
+        wanted = int(np.clip(self.domain.features.shape[1] + extra, *bounds))
         return max(min(wanted - int((self.tally.counts > 0).sum(0).min()), self.untried), 0)
 
     def lacking_breadth(self, evidence: Evidence, resolution: np.ndarray) -> int:

@@ -16,9 +16,10 @@ from botorch_vecopt.engine.planning import next_requests
 from botorch_vecopt.engine.reasons import Naming
 from botorch_vecopt.engine.result import LISTED, Result
 from botorch_vecopt.engine.run import Run, units_sample
+from botorch_vecopt.engine.search import next_step
 from botorch_vecopt.engine.shortlist import Lister
-from botorch_vecopt.engine.state import RunState
-from botorch_vecopt.engine.step import Step, next_step
+from botorch_vecopt.engine.state import Plan, RunState
+from botorch_vecopt.engine.step import Step
 from botorch_vecopt.engine.summary import summarise
 from botorch_vecopt.inference.assessment import assess
 from botorch_vecopt.inference.context import Request
@@ -28,7 +29,7 @@ from botorch_vecopt.surrogates.base import Surrogate
 
 
 class Engine:
-    """Holds the current `Run`. Only `ask`, `tell`, `cancel` and `forget_last` replace it.
+    """Holds the current `Run`. Reading it changes nothing that is asked later.
 
     Args:
         ledger: The results and pending requests so far. The engine appends to it.
@@ -85,6 +86,15 @@ class Engine:
             self._go_on(step.run, state)
         return requests
 
+    def ask_anyway(self, turn: int) -> int:
+        """An arm for a front door that cannot wait. With nothing to ask, the available arms take turns."""
+        if requests := self.ask(1):
+            return requests[0][0]
+        run, stop = self.run, self._step.stop
+        arms = stop.answer if stop and len(stop.answer) else np.flatnonzero(run.available)
+        arms = arms if len(arms) else run.domain.candidates
+        return int(arms[turn % len(arms)])
+
     def tell(self, arms: np.ndarray, values: np.ndarray, errors: np.ndarray) -> None:
         """Record ``n`` rows, each with ``T`` values and standard errors that are NaN where not given."""
         run, ledger = self.run, self.run.ledger
@@ -106,11 +116,20 @@ class Engine:
         ledger = self.run.ledger.head(self.run.ledger.count - count)
         self._go_on(replace(self.run, ledger=ledger), self.run.state.reopened())
 
-    def result(self, name: Naming | None = None) -> tuple[Result, Domain]:
-        """The best answer now, and the domain that it is about: a growing one is searched for it."""
-        step = self._step
-        if step.stop is None and step.run.domain.grows:
+    def result(self, name: Naming | None = None, search: bool = False) -> tuple[Result, Domain]:
+        """The best answer now, and the domain that it is about.
+
+        With ``search`` a growing domain is searched for it. Without, it is the engine's own.
+        """
+        step, run = self._step, self.run
+        if search and step.stop is None:
             step = next_step(step.run, search=True)
+        elif (
+            step.done and run.domain.grows
+        ):  # Nothing is asked any more, so the last search's finds are kept.
+            self.run = step.concluded
+        elif step.run.domain is not run.domain:
+            step = Step(run.following(Plan(decided=run.ledger.count), fit=step.run.state.fit))
         return summarise(step, name), step.run.domain
 
     def forecast(self) -> tuple[float, float]:

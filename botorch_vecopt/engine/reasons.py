@@ -39,6 +39,10 @@ def reason(step: Step, answer: Answer | None, name: Naming) -> str:
         grounds += ", which takes the means as linear" * (run.surrogate.form == "linear")
         claim = "no arm is feasible" if nothing else run.guarantee.claim
         text = f"Certified {grounds}: {claim}, with probability at least {1 - run.problem.delta:.10g}."
+    if stop is not None and stop.basis != "heuristic" and run.domain.grows:
+        found = "a fresh search of the space found nothing likely to improve on it by epsilon"
+        beyond = found if run.surrogate.form == "smooth" else "nothing else was searched"
+        text += f" This covers the final pool of {len(run.domain.ranked)} points; {beyond}."
     if len(run.set_aside):
         text += f" This leaves out {name(run.set_aside)}, set aside after failing."
     text += f" It leaves out {len(run.excluded)} more arms that lie among failures." * bool(len(run.excluded))

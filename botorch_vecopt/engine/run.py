@@ -220,6 +220,7 @@ class Run:
             eligible=self.evaluated if self.guarantee.evaluated_only else None,
             preferred=self.counts > 0 if self.domain.grows or self.ledger.spells else None,
             asked=self.state.asked,
+            searching=self.domain.grows and self.problem.costs is None,
         )
         return Posterior(fit, evidence, context)
 

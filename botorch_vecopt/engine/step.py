@@ -5,18 +5,14 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
-from torch import Tensor
 
 from botorch_vecopt.algorithms.base import Decision
-from botorch_vecopt.constants import SEARCH_GROWTH, SURE
-from botorch_vecopt.domains.base import Outlook
+from botorch_vecopt.constants import SURE
 from botorch_vecopt.engine.run import Posterior, Run
 from botorch_vecopt.engine.state import Plan
 from botorch_vecopt.inference.contenders import irrelevance
-from botorch_vecopt.inference.context import Context, Stream
+from botorch_vecopt.inference.context import Context
 from botorch_vecopt.inference.stopping import Stop, certify
-
-_SEARCHES_BEFORE_STOP = 4
 
 
 @dataclass(frozen=True)
@@ -146,45 +142,3 @@ class Step:
     def done(self) -> bool:
         run = self.run
         return self.stop is not None or run.ledger.count >= run.budget or run.stalled or self.exhausted
-
-
-def next_step(run: Run, search: bool = False) -> Step:
-    """The run's step. A growing domain is searched first: when due or asked for, and before a stop."""
-    state, count = run.state, run.ledger.count
-    if not (run.domain.grows and run.surrogate.form == "smooth" and run.ready):
-        return Step(run)
-    if state.plan.stop is not None and state.plan.decided == count:
-        return Step(run)
-    if state.plan.stop is None and (
-        search or count >= max(state.searched * SEARCH_GROWTH, state.searched + 2)
-    ):
-        run = _searched(run.following(state.plan, searched=count), None)
-    for _ in range(_SEARCHES_BEFORE_STOP):
-        step, first_new = Step(run), len(run.domain)
-        if step.stop is None or len((run := _searched(step.concluded, step.stop.answer)).domain) == first_new:
-            return step
-    # The model keeps accepting each find unseen, so one of them is put to the test.
-    return Step(run.following(Plan(requests=((first_new, None),), decided=count, due=count + 1)))
-
-
-def _searched(run: Run, answer: np.ndarray | None) -> Run:
-    posterior = run.posterior()
-    context = posterior.context
-    outlook = run.surrogate.outlook(run.data, posterior.evidence(), posterior.fit)
-    domain = run.domain.refined(
-        _viable(run, outlook), context.goal, run.ranked, answer, context.generator(Stream.SEARCH)
-    )
-    return run if domain is run.domain else replace(run.following(Plan(), fit=posterior.fit), domain=domain)
-
-
-def _viable(run: Run, outlook: Outlook) -> Outlook:
-    """The outlook, with points in a failing region far behind all others."""
-    if (viability := run.viability) is None:
-        return outlook
-
-    def scores(features: np.ndarray) -> Tensor:
-        found = outlook(features)
-        failing = viability.nearer_to_failure(run.domain.one_hot(found.new_tensor(features)).cpu().numpy())
-        return found - 1e9 * found.new_tensor(failing)[:, None]
-
-    return scores

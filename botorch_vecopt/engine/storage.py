@@ -1,12 +1,14 @@
 """The saved format: a ZIP of NumPy arrays and one JSON header, with no pickle."""
 
+import base64
+import hashlib
 import io
 import json
 from typing import Any
 
 import numpy as np
 
-VERSION = 3
+VERSION = 4
 
 
 def to_bytes(kind: str, content: dict[str, Any]) -> bytes:
@@ -46,3 +48,15 @@ def from_bytes(kind: str, data: bytes, what: str) -> tuple[dict[str, Any], int]:
         f"{what} has format version {header['version']}, newer than this release reads ({VERSION}). "
         "Upgrade botorch_vecopt."
     )
+
+
+def to_text(kind: str, content: dict[str, Any]) -> str:
+    return base64.b64encode(to_bytes(kind, content)).decode()
+
+
+def from_text(kind: str, text: str, what: str) -> tuple[dict[str, Any], int]:
+    return from_bytes(kind, base64.b64decode(text), what)
+
+
+def digest(*parts: bytes) -> str:
+    return hashlib.sha256(b"".join(parts)).hexdigest()

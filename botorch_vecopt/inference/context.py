@@ -49,6 +49,7 @@ class Context:
     eligible: np.ndarray | None = None  # K: the arms that may be returned, if not all
     preferred: np.ndarray | None = None  # K: if given, any other arm is returned only where it is needed
     asked: int = 0  # requests so far, so that random proposals differ when the data do not
+    searching: bool = False  # whether the arms are a sample of a space, which a search adds to
 
     @property
     def goal(self) -> Goal:
@@ -63,6 +64,13 @@ class Context:
         """The ``ranked × R`` means and standard deviations of the scores."""
         ranked, belief = self.tensor(self.ranked), self.belief
         return self.goal.scores(belief.mean[ranked]), belief.deviations(ranked, self.goal.rows)
+
+    @property
+    def taken(self) -> np.ndarray:
+        """The ranked arms that are evaluated or pending."""
+        taken = self.counts > 0
+        taken[[arm for arm, _ in self.pending]] = True
+        return self.ranked[taken[self.ranked]]
 
     def believing(self, belief: Belief) -> Self:
         return self if belief is self.belief else replace(self, make_belief=lambda: belief)

@@ -13,7 +13,7 @@ from botorch_vecopt.constants import (
     TINY,
 )
 from botorch_vecopt.inference.context import Context
-from botorch_vecopt.surrogates.beliefs.base import deviations
+from botorch_vecopt.problem.goal import deviations
 
 
 def allowed_risk(context: Context) -> float:

@@ -58,10 +58,17 @@ class MixedKernel(Kernel):
         rough: If false, the kernels are plain RBF kernels.
         staggered: Whether their priors on the lengthscales differ. Latent kernels that start alike stay
         alike.
+        lengthscale_prior: In the form of `constants.LENGTHSCALE_PRIOR`.
     """
 
     def __init__(
-        self, size: int, num_features: int, categorical: tuple[int, ...], rough: bool, staggered: bool
+        self,
+        size: int,
+        num_features: int,
+        categorical: tuple[int, ...],
+        rough: bool,
+        staggered: bool,
+        lengthscale_prior: tuple[float, ...] = constants.LENGTHSCALE_PRIOR,
     ) -> None:
         super().__init__(batch_shape=torch.Size([size]))
         self.categorical, self.rough = categorical, rough
@@ -69,7 +76,7 @@ class MixedKernel(Kernel):
             torch.zeros(size, dtype=torch.float64),
             torch.zeros(size, num_features, dtype=torch.float64),
         )
-        scale, width, least, room = constants.LENGTHSCALE_PRIOR
+        scale, width, least, room = lengthscale_prior
         typical = math.log(scale * math.sqrt(num_features))
         offsets = torch.linspace(-0.5, 0.5, size, dtype=torch.float64)[:, None] * staggered
         register(self, "log_lengthscale", zeros + typical + offsets, width, (least, typical + room))

@@ -26,6 +26,7 @@ class Structure:
     kernel: KernelName = "mixed"
     categorical: tuple[int, ...] = ()
     skewed: bool = False  # whether each metric's `Warp` is learned
+    searched: bool = False  # whether the arms are found by searching a space
 
 
 class Prior(Module):
@@ -39,7 +40,12 @@ class Prior(Module):
         self.structure, T, Q = structure, structure.num_metrics, structure.num_latents
         with centre.device:
             latent = MixedKernel(
-                Q or T, structure.num_features, structure.categorical, structure.kernel == "mixed", Q > 1
+                Q or T,
+                structure.num_features,
+                structure.categorical,
+                structure.kernel == "mixed",
+                Q > 1,
+                constants.SEARCH_LENGTHSCALE_PRIOR if structure.searched else constants.LENGTHSCALE_PRIOR,
             )
             self.covar_module = CoregionKernel(latent, not Q, spread)
             self.register_buffer("centre", centre)

@@ -24,19 +24,59 @@ class Constraint:
     bound: float
 
 
+@dataclass(frozen=True)
+class Relation:
+    """``Σ weights[name] × name ≤ bound``, or equal to it, between the parameters of an arm."""
+
+    weights: dict[str, float]
+    bound: float
+    equality: bool = False
+
+
+def listed(given: Any) -> list[Any]:
+    return [given] if isinstance(given, str) else [] if given is None else list(given)
+
+
+def parse_relation(text: Any, names: Collection[str]) -> Relation | None:
+    """Read such as "a + b == 1" or "a <= 2*b + 1".
+
+    It is None unless both sides are sums of these ``names``.
+    """
+    term = re.compile(
+        rf"{_FACTOR}(?:(?P<name>{_any_of(names)})|(?P<number>{_NUMBER}))\s*(?P<relation>[<>=]=|(?=[-+]|$))"
+    )
+    weights: dict[str, float] = {}
+    relations: list[str] = []
+    constant, position = 0.0, 0
+    while isinstance(text, str) and (match := term.match(text, position)):
+        name, weight = _term(match)
+        weight, position = -weight if relations else weight, match.end()
+        if name:
+            weights[name] = weights.get(name, 0) + weight
+        else:
+            constant += weight * float(match["number"])
+        relations += [match["relation"]] * bool(match["relation"])
+        if position == len(text) and len(relations) == 1 and weights and not match["relation"]:
+            sign = -1 if relations == [">="] else 1
+            return Relation(
+                {name: sign * w for name, w in weights.items()}, -sign * constant, relations == ["=="]
+            )
+    return None
+
+
 def parse_constraints(given: Any, objectives: Sequence[Name]) -> list[Constraint]:
     """Read bounds such as "memory <= 512" or "a + 2*b >= 1".
 
     A name may hold anything. + and − are operators with spaces on both sides, or between names that are
     known: the objectives, and the names that stand apart in any of the bounds.
     """
-    listed = [given] if isinstance(given, str) else [] if given is None else list(given)
+    texts = listed(given)
     declared = {str(name) for name in objectives}
     known = declared | {
-        name for text in listed if not isinstance(text, Constraint) for name, _ in _read(text, declared)[0]
+        name for text in texts if not isinstance(text, Constraint) for name, _ in _read(text, declared)[0]
     }
     constraints = []
-    for text in listed:
+    for text in texts:
         if isinstance(text, Constraint):
             constraints.append(text)
             continue

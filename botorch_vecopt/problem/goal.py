@@ -60,3 +60,9 @@ class Goal:
         if not self.constrained:
             return facets
         return torch.cat([facets, Y @ self.constraint_rows.T - self.constraint_bounds], dim=1)
+
+
+def deviations(covariance: Tensor, rows: Tensor) -> Tensor:
+    """``K × R``: the standard deviations of an ``R × T`` map, under ``K × T × T`` covariances."""
+    products = (rows[:, :, None] * rows[:, None, :]).flatten(1)
+    return (covariance.flatten(1) @ products.T).clamp_min(0).sqrt()

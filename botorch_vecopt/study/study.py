@@ -14,8 +14,7 @@ import torch
 
 from botorch_vecopt.algorithms.base import Algorithm
 from botorch_vecopt.domains.base import Domain
-from botorch_vecopt.domains.encoding import encode
-from botorch_vecopt.domains.table import append_rows, leaked, read_table, table_from_dict, table_to_dict
+from botorch_vecopt.domains.table import leaked
 from botorch_vecopt.engine import storage
 from botorch_vecopt.engine.engine import Engine, chosen_algorithm
 from botorch_vecopt.engine.ledger import Ledger
@@ -29,6 +28,7 @@ from botorch_vecopt.problem.units import stated_units
 from botorch_vecopt.study import checkpoint as files
 from botorch_vecopt.study import migration
 from botorch_vecopt.study.outcomes import check_pairing, read_outcomes
+from botorch_vecopt.study.pools import Pool, pool_from_dict, read_pool
 from botorch_vecopt.study.runner import Runner
 from botorch_vecopt.study.workers import workers_for
 from botorch_vecopt.surrogates.choice import surrogate_for
@@ -39,7 +39,8 @@ class Study:
     """Finds the Pareto set of a pool under a cone, and says when to stop.
 
     Args:
-        pool: The arms: a DataFrame, a ``K × d`` array or tensor, or their number if they have no features.
+        pool: The arms: a DataFrame, a ``K × d`` array or tensor, their number if they have no features,
+            or a `Space` to search.
         objectives: Names, with "-" before those to minimise; or their number, all maximised.
         epsilon: The differences that do not matter: a number, a sequence, or a dict by name. What is left
             out becomes a tenth of the interquartile range after the initial design. 0 asks for the exact set.
@@ -106,21 +107,14 @@ class Study:
             max_evaluations=max_evaluations,
             seed=seed,
         )
-        self._pool, self._targets = read_table(pool, "The pool"), None
-        if names := leaked(self._pool, problem.metrics):
+        self._arms = read_pool(pool, targets, problem.seed)
+        if names := leaked(self._arms.table, problem.metrics):
             raise ValueError(
                 f"The pool has columns named like the metrics {names}, which would leak the outcomes into "
                 "the model. Drop them from the pool, or rename them if they are settings."
             )
-        if targets is not None:
-            self._targets = append_rows(self._pool, targets, "targets")[len(self._pool) :].reset_index(
-                drop=True
-            )
-        device = pool.device if isinstance(pool, torch.Tensor) else torch.device("cpu")
         self._model = model
-        self._start(
-            problem, chosen_algorithm(algorithm), encode(self._pool, self._targets, problem.metrics, device)
-        )
+        self._start(problem, chosen_algorithm(algorithm), self._arms.domain(problem))
 
     def _start(
         self,
@@ -138,6 +132,12 @@ class Study:
         run = self._engine.run
         state = run.state.revised(stated_units(run.problem), stated_units(problem))
         self._start(problem, run.algorithm, domain, run.ledger, state)
+
+    @property
+    def _pool(self) -> Pool:
+        """The arms, with any that a search has added."""
+        self._arms = self._arms.following(self._engine.run.domain)
+        return self._arms
 
     @property
     def done(self) -> bool:
@@ -166,8 +166,8 @@ class Study:
 
     @property
     def pool(self) -> pd.DataFrame:
-        """A copy of the pool, indexed by position."""
-        return self._pool.copy()
+        """A copy of the pool, indexed by position. That of a `Space` grows as the study asks."""
+        return self._pool.table.copy()
 
     @property
     def observations(self) -> pd.DataFrame:
@@ -198,8 +198,11 @@ class Study:
                 or dict by name. NaN means not measured, and a row of NaN is a failure.
             sem: The values' standard errors, in the same form. They replace the known or learned noise.
         """
-        problem, arms = self._engine.run.problem, as_positions(arms, len(self._pool), "arms")
-        if "arm" not in [*problem.metrics, *self._pool]:
+        problem, arms = (
+            self._engine.run.problem,
+            as_positions(arms, len(self._engine.run.domain.candidates), "arms"),
+        )
+        if "arm" not in [*problem.metrics, *self._pool.table]:
             check_pairing(Y, arms, "Y")
             check_pairing(sem, arms, "sem")
         values, errors = read_outcomes(Y, sem, len(arms), problem.metrics, problem.costs is not None)
@@ -208,16 +211,14 @@ class Study:
 
     def cancel(self, arms: Any) -> None:
         """Stop waiting for these pending positions."""
-        self._engine.cancel(as_positions(arms, len(self._pool), "arms"))
+        self._engine.cancel(as_positions(arms, len(self._engine.run.domain.candidates), "arms"))
 
     def add_arms(self, rows: Any) -> np.ndarray:
         """Append rows to the pool, or a number of arms if it has no features. Returns their positions."""
-        pool, run = append_rows(self._pool, rows, "The new arms"), self._engine.run
-        self._change(
-            run.problem, encode(pool, self._targets, run.problem.metrics, run.domain.features.device)
-        )
-        self._pool = pool
-        return np.arange(len(run.domain.candidates), len(pool))
+        (pool, arms), problem = self._pool.appended(rows), self._engine.run.problem
+        self._change(problem, pool.domain(problem))
+        self._arms = pool
+        return arms
 
     def revise(
         self,
@@ -242,7 +243,8 @@ class Study:
 
     def result(self) -> Result:
         """The best answer now. Reading it does not change what is asked next."""
-        return replace(self._engine.result()[0], _arms=self._pool if self._targets is None else self._targets)
+        result, pool = self._engine.result()[0], self._pool
+        return replace(result, _arms=pool.table if pool.targets is None else pool.targets)
 
     def forecast(self) -> tuple[float, float]:
         """An 80% range for the further evaluations that a certificate needs. It takes some seconds."""
@@ -290,8 +292,7 @@ class Study:
             "problem": run.problem.to_dict(),
             "algorithm": run.algorithm.to_dict(),
             "has_model": self._model is not None,
-            "pool": table_to_dict(self._pool),
-            "targets": None if self._targets is None else table_to_dict(self._targets),
+            **self._pool.to_dict(),
             "ledger": run.ledger.to_dict(),
             "state": run.state.to_dict(),
         }
@@ -313,9 +314,8 @@ class Study:
                 Problem.from_dict(content["problem"]),
                 Algorithm.from_dict(content["algorithm"]),
             )
-            study._pool, study._model = table_from_dict(content["pool"]), model
-            study._targets = content["targets"] and table_from_dict(content["targets"])
-            domain = encode(study._pool, study._targets, problem.metrics, torch.device(device))
+            study._arms, study._model = pool_from_dict(content, torch.device(device)), model
+            domain = study._arms.domain(problem)
             ledger, state = (
                 Ledger.from_dict(content["ledger"]),
                 RunState.from_dict(content["state"], algorithm),

@@ -2,6 +2,7 @@
 
 import math
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, ClassVar, Literal
@@ -9,7 +10,7 @@ from typing import Any, ClassVar, Literal
 import numpy as np
 from torch import Tensor
 
-from botorch_vecopt.domains.base import Domain, Outlook
+from botorch_vecopt.domains.base import Domain
 from botorch_vecopt.models.evidence import Evidence, fold
 from botorch_vecopt.models.learning import Fit
 from botorch_vecopt.models.tally import Tally
@@ -19,6 +20,10 @@ from botorch_vecopt.surrogates.beliefs.base import Belief
 
 Form = Literal["independent", "linear", "smooth"]
 """How arms inform each other: not at all, through linear means, or as neighbours."""
+
+
+Predictor = Callable[[Tensor], tuple[Tensor, Tensor]]
+"""Maps ``n × d`` features to ``n × T`` means and ``n × T × T`` covariances."""
 
 
 @dataclass(frozen=True)
@@ -75,6 +80,6 @@ class Surrogate(ABC):
         """``d``: the shortest distance along each feature over which the metrics vary, if it is known."""
         return None
 
-    def outlook(self, data: Data, evidence: Evidence, fit: Fit | None) -> Outlook:
+    def predictor(self, data: Data, evidence: Evidence, fit: Fit | None) -> Predictor:
         """Predictions beyond the domain's arms. Only a smooth surrogate is asked for them."""
         raise NotImplementedError

@@ -9,12 +9,11 @@ from botorch.models.model import Model
 from botorch.utils.sampling import manual_seed
 from torch import Tensor
 
-from botorch_vecopt.domains.base import Outlook
 from botorch_vecopt.models.evidence import Evidence
 from botorch_vecopt.models.learning import Fit
 from botorch_vecopt.models.tally import Tally
-from botorch_vecopt.surrogates.base import Data, Surrogate
-from botorch_vecopt.surrogates.beliefs.base import Belief, deviations
+from botorch_vecopt.surrogates.base import Data, Predictor, Surrogate
+from botorch_vecopt.surrogates.beliefs.base import Belief
 from botorch_vecopt.surrogates.beliefs.external import model_belief
 from botorch_vecopt.surrogates.beliefs.own_effects import with_own_effects
 from botorch_vecopt.surrogates.process import MAX_DISTINCT
@@ -67,15 +66,12 @@ class FactorySurrogate(Surrogate):
             belief, evidence, data.resolution, evidence.seen & (unmodelled | (evidence.variance == 0))
         )
 
-    def outlook(self, data: Data, evidence: Evidence, fit: Fit | None) -> Outlook:
-        model, domain, goal = self._model(data), data.domain, data.goal
+    def predictor(self, data: Data, evidence: Evidence, fit: Fit | None) -> Predictor:
+        def moments(features: Tensor) -> tuple[Tensor, Tensor]:
+            there = model_belief(self._model(data), data.domain.one_hot(features))
+            return there.mean, there.covariance
 
-        def scores(features: np.ndarray) -> Tensor:
-            there = model_belief(model, domain.one_hot(domain.features.new_tensor(features)))
-            mean = goal.scores(there.mean)
-            return torch.stack([mean, mean + deviations(there.covariance, goal.rows)])
-
-        return scores
+        return moments
 
 
 @dataclass(frozen=True)

@@ -1,7 +1,7 @@
 """The package's own Gaussian process as a surrogate."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cache
 
 import numpy as np
@@ -9,13 +9,12 @@ import torch
 from torch import Tensor
 
 from botorch_vecopt.constants import REFIT_GROWTH, STRATA
-from botorch_vecopt.domains.base import Outlook
-from botorch_vecopt.models.calibration import warped
+from botorch_vecopt.models.calibration import condition, warped
 from botorch_vecopt.models.evidence import Evidence
 from botorch_vecopt.models.learning import Fit, data_size, learn
 from botorch_vecopt.models.prior import Structure
-from botorch_vecopt.surrogates.base import Data, Surrogate
-from botorch_vecopt.surrogates.beliefs.base import Belief, deviations
+from botorch_vecopt.surrogates.base import Data, Predictor, Surrogate
+from botorch_vecopt.surrogates.beliefs.base import Belief, own_products
 from botorch_vecopt.surrogates.beliefs.gaussian_process import GaussianProcessBelief
 from botorch_vecopt.surrogates.beliefs.mixture import MixtureBelief
 from botorch_vecopt.surrogates.beliefs.own_effects import with_arms_apart
@@ -41,7 +40,8 @@ class ProcessSurrogate(Surrogate):
             self.num_latents,
             "mixed",
             domain.categorical,
-            True,
+            skewed=True,
+            searched=domain.grows,
         )
 
     def fit(self, data: Data, previous: Fit | None, now: bool) -> Fit:
@@ -99,23 +99,26 @@ class ProcessSurrogate(Surrogate):
             else None
         )
 
-    def outlook(self, data: Data, evidence: Evidence, fit: Fit | None) -> Outlook:
+    def predictor(self, data: Data, evidence: Evidence, fit: Fit | None) -> Predictor:
         """Only the smooth part counts. Each new point's own effect would never let a search end."""
         assert fit is not None
-        evidence = _tamed(data, evidence).typical()
-        goal, seen = data.goal, data.domain.features[evidence.arms]
-        prior, evidence = (
-            fit.prior(self._structure(data), seen.device),
-            replace(evidence, arms=np.arange(len(seen))),
+        evidence, seen = _tamed(data, evidence).typical(), data.domain.features[evidence.arms]
+        prior = fit.prior(self._structure(data), seen.device)
+        posterior, warp, kernel = (
+            condition(prior, seen, warped(prior, seen, evidence)),
+            prior.warp,
+            prior.covar_module,
         )
+        marginal = kernel.marginal - torch.diag(kernel.own_variance)
 
-        def scores(features: np.ndarray) -> Tensor:
-            there = GaussianProcessBelief(evidence, torch.cat([seen, seen.new_tensor(features)]), prior)
-            smooth = (there.covariance - torch.diag_embed(there.own_variance))[len(seen) :]
-            mean = goal.scores(there.mean[len(seen) :])
-            return torch.stack([mean, mean + deviations(smooth, goal.rows)])
+        def moments(features: Tensor) -> tuple[Tensor, Tensor]:
+            explained = posterior.explain(features, features.new_zeros(len(features), 1))
+            median, covariance = posterior.mean(explained), marginal - own_products(explained, len(marginal))
+            reach = covariance.diagonal(0, 1, 2).clamp_min(0).sqrt() * data.goal.directions
+            slope = warp.secant(median, reach)
+            return warp.inverse(median), covariance * slope[:, :, None] * slope[:, None, :]
 
-        return scores
+        return moments
 
 
 def _tamed(data: Data, evidence: Evidence) -> Evidence:

@@ -6,4 +6,4 @@ from botorch_vecopt.problem.guarantees.regret import Regret
 
 GUARANTEES: dict[str, type[Guarantee]] = {"cover": Cover, "contain": Contain, "regret": Regret}
 
-__all__ = ["GUARANTEES", "Contrasts", "Exact", "Guarantee"]
+__all__ = ["GUARANTEES", "Contrasts", "Exact", "Guarantee", "Regret"]

@@ -10,6 +10,7 @@ from torch import Tensor
 
 from botorch_vecopt.models.evidence import Evidence, with_correlation
 from botorch_vecopt.models.linalg import posterior_cholesky, unstack
+from botorch_vecopt.problem.goal import deviations
 from botorch_vecopt.regions.shapes import principal_axes
 
 _MAX_JOINT, _ANCHORS = 1024, 320
@@ -120,12 +121,6 @@ class EvidenceBelief(Belief):
 
     def expected_noise(self, arms: Tensor) -> Tensor:
         return self._expected_noise[self._slots[arms]]
-
-
-def deviations(covariance: Tensor, rows: Tensor) -> Tensor:
-    """``K × R``: the standard deviations of an ``R × T`` map, under ``K × T × T`` covariances."""
-    products = (rows[:, :, None] * rows[:, None, :]).flatten(1)
-    return (covariance.flatten(1) @ products.T).clamp_min(0).sqrt()
 
 
 def normals(like: Tensor, generator: np.random.Generator, *shape: int) -> Tensor:

@@ -73,11 +73,6 @@ class GaussianProcessBelief(EvidenceBelief):
         self.covariance = plain * self._stretch[:, :, None] * self._stretch[:, None, :]
         self.mean[exact] = features.new_tensor(np.nan_to_num(evidence.values))[self._slots][exact]
 
-    @property
-    def own_variance(self) -> Tensor:
-        """``K × T``: what an arm's own effect adds to its variance, until it is measured."""
-        return self._prior.covar_module.own_variance * self._stretch.square()
-
     def _explain(self, arms: Tensor) -> Tensor:
         """`Conditioned.explain` at ``n`` arms."""
         if self._kept is None:

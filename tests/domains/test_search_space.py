@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from botorch_vecopt.domains.parameter import Parameter
-from botorch_vecopt.domains.space import LinearConstraint, SearchSpace, keys
+from botorch_vecopt.domains.search_space import LinearConstraint, SearchSpace, keys
 
 
 @pytest.mark.parametrize("seed", range(20))

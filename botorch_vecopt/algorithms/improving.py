@@ -1,0 +1,42 @@
+"""Choosing arms by their expected improvement, while a space's front is still far off."""
+
+import numpy as np
+from torch import Tensor
+
+from botorch_vecopt.algorithms.batches import fantasy_over, greedy_batch
+from botorch_vecopt.inference.context import Context, Request
+from botorch_vecopt.problem.improvement import Improvement
+from botorch_vecopt.surrogates.beliefs.fantasy import Fantasy
+
+_MAX_CANDIDATES = 256
+
+
+def improvable(context: Context) -> bool:
+    """Whether one of the newest arms is worth evaluating for its own sake."""
+    belief, measured = context.belief.typical(), context.ranked[context.counts[context.ranked] > 0]
+    arms = np.flatnonzero(context.available & (context.counts == 0))[-_MAX_CANDIDATES:]
+    if not (len(measured) and len(arms)):
+        return False
+    improvement = Improvement.over(context.guarantee, belief.mean[measured])
+    return bool(improvement.worthwhile(belief.mean[arms], belief.covariance[arms]).any())
+
+
+def improving_batch(context: Context, count: int) -> list[Request]:
+    """Each pick takes the earlier ones as evaluated, with the values that are expected of them."""
+    context = context.believing(belief := context.belief.typical())
+    arms = np.flatnonzero(context.available & (context.counts == 0))[-max(_MAX_CANDIDATES, 4 * count) :]
+    fantasy = fantasy_over(context, context.tensor(arms))
+    improvement = Improvement.over(context.guarantee, belief.mean[context.taken])
+    return greedy_batch(context, fantasy, _Gain(improvement, fantasy, belief.mean[fantasy.arms]), count)
+
+
+class _Gain:
+    def __init__(self, improvement: Improvement, fantasy: Fantasy, mean: Tensor) -> None:
+        self._improvement, self._fantasy, self._mean = improvement, fantasy, mean
+
+    def gains(self, by_metric: bool) -> Tensor:
+        logs = self._improvement(self._mean, self._fantasy.covariance)
+        return logs.argsort().argsort().to(logs)  # Only their order matters, and a gain must not be negative.
+
+    def update(self, index: int, loadings: Tensor, whiten: Tensor) -> None:
+        self._improvement = self._improvement.expecting(self._mean[index, None])
