@@ -126,6 +126,8 @@ LENGTHSCALE_SHIFTS, AMPLITUDE_SHIFTS, NOISE_SHIFTS = (-0.5, 0.0, 0.5), (-0.8, 0.
 STRATA = 0.55, 0.3, 0.12, 0.03
 # Evaluations are planned under the component at this quantile, so that they settle the doubts of the tail.
 PLANNING_QUANTILE = 0.9
+# The weight of that component and of those beyond it. The mixture fails at least this share as often as it.
+CAUTIOUS_SHARE = 0.15
 # The log factor on learned noise. It is wide, since the replicates have their own say.
 NOISE_FACTOR_PRIOR = 0.0, 3.0, (-12.0, 4.0)
 # From this many replicates on, the model may raise their estimate of the noise, but lower its log only so
@@ -142,6 +144,8 @@ LEAST_OWN_EFFECT = 0.15
 SKEW_REACH = 3.0
 # Many unmeasured arms could each refute an answer, so the tail that the widening matches is this far past δ.
 WIDENING_TAIL = 0.01
+# A low-rank kernel serves if what it leaves out is at most this share of the variance of an arm's own values.
+LOW_RANK_LOSS = 0.05
 # Spreads of the measured arms within which an independent arm that was never measured is expected.
 UNSEEN_SPREADS = 3.0
 

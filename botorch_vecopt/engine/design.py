@@ -11,6 +11,7 @@ from botorch_vecopt import constants
 from botorch_vecopt.domains.base import Domain
 from botorch_vecopt.models.evidence import Evidence, column_moments
 from botorch_vecopt.models.learning import Fit
+from botorch_vecopt.models.linalg import cholesky
 from botorch_vecopt.models.tally import Tally
 from botorch_vecopt.surrogates.base import Form
 from botorch_vecopt.surrogates.beliefs.linear import linear_basis
@@ -96,22 +97,26 @@ class LinearDesign(ModelDesign):
         return int(torch.linalg.matrix_rank(rows, rtol=1e-6)) if len(rows) else 0
 
     def shortfall(self) -> int:
-        if (seen := self._rank(self.counts > 0)) == linear_basis(self.domain).shape[1]:
+        size, reachable = linear_basis(self.domain).shape[1], self.available | (self.counts > 0)
+        if (seen := self._rank(self.counts > 0)) == size:
             return 0
-        return self._rank(self.available | (self.counts > 0)) - seen
+        return (size if reachable.all() else self._rank(reachable)) - seen
 
     def explore(
         self, taken: np.ndarray, free: np.ndarray, count: int, generator: np.random.Generator
     ) -> list[int]:
         basis = linear_basis(self.domain)
         rows, information = basis[free], basis[taken].T @ basis[taken]
-        information.diagonal().add_(1e-8)
+        information.diagonal().add_(1e-6)
+        # Whitened rows, whose squared lengths are their leverages. Each pick shrinks them along its own.
+        rows = torch.linalg.solve_triangular(cholesky(information), rows.T, upper=False).T
         picks: list[int] = []
         for _ in range(min(count, len(free))):
-            leverage = (torch.linalg.solve(information, rows.T).T * rows).sum(1)
+            leverage = torch.linalg.vector_norm(rows, dim=1).square()
             leverage[picks] = -1
-            picks.append(int(leverage.argmax()))
-            information = information + torch.outer(rows[picks[-1]], rows[picks[-1]])
+            picks.append(int(leverage.float().argmax()))
+            row, size = rows[picks[-1]].clone(), leverage[picks[-1]]
+            rows.addr_(rows @ row, row, alpha=-float((1 - (1 + size).rsqrt()) / size))
         return free[picks].tolist()
 
 

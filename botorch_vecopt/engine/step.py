@@ -13,6 +13,7 @@ from botorch_vecopt.engine.state import Plan
 from botorch_vecopt.inference.contenders import irrelevance
 from botorch_vecopt.inference.context import Context
 from botorch_vecopt.inference.stopping import Stop, certify
+from botorch_vecopt.models.learning import Fit
 
 
 @dataclass(frozen=True)
@@ -109,13 +110,22 @@ class Step:
             arms = arms[(behind < SURE) | (context.belief.flat & (run.counts[arms] == 0))]
         return (*arms.tolist(), *doubtful)
 
+    @property
+    def _due(self) -> bool:
+        """Whether the data call for a decision."""
+        plan, count = self.run.state.plan, self.run.ledger.count
+        return plan.decided != count and (plan.is_due(count) or count >= self.run.budget) and self.run.ready
+
+    @property
+    def fit(self) -> Fit | None:
+        """The newest hyperparameters, without fitting any for their own sake."""
+        return self.posterior.fit if self._due else self.run.state.fit
+
     @cached_property
     def concluded(self) -> Run:
         """The run, with its stop recorded if the data so far end it."""
         run, count = self.run, self.run.ledger.count
-        plan = run.state.plan
-        due = plan.decided != count and (plan.is_due(count) or count >= run.budget)
-        if not (due and run.ready and self.decision.stop) or self.owed:
+        if not (self._due and self.decision.stop) or self.owed:
             return run
         stopped = Plan(self.decision.state, decided=count, stop=self.decision.stop)
         return run.following(stopped, fit=self.posterior.fit)

@@ -23,7 +23,7 @@ def summarise(step: Step, name: Naming | None = None) -> Result:
     context = assessment = None
     confidence, tolerances = 0.0, np.full(size, np.inf)
     if run.informed:
-        posterior = run.posterior(refit=True)
+        posterior = run.posterior(True, step.fit)
         run, context = (
             run.following(run.state.plan, fit=posterior.fit),
             replace(posterior.context, eligible=run.eligible),

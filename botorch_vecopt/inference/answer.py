@@ -8,7 +8,7 @@ import numpy as np
 from scipy.special import ndtr, ndtri
 from torch import Tensor
 
-from botorch_vecopt.constants import CAREFUL_SLACK, HOPELESS, INFLATIONS, NEGLECT, QUICK_SLACK
+from botorch_vecopt.constants import CAREFUL_SLACK, CAUTIOUS_SHARE, HOPELESS, INFLATIONS, NEGLECT, QUICK_SLACK
 from botorch_vecopt.inference.contenders import Contenders, best_among, bounded, likeliest
 from botorch_vecopt.inference.context import Context
 from botorch_vecopt.inference.risk import allowed_risk
@@ -80,7 +80,10 @@ def all_contenders(context: Context, risk: float, also: np.ndarray | None = None
 
 
 def affordable_draws(contenders: Contenders) -> int:
-    return int(np.clip(2**18 // len(contenders.arms), 256, 1024))
+    """With many objectives nearly every contender is on the front, and a draw costs their square."""
+    size, goal = len(contenders.arms), contenders.context.goal
+    pairs = size * min(size, 5 ** (len(goal.scale) - 1)) * goal.num_facets
+    return int(min(np.clip(2**18 // size, 256, 1024), max(2**26 // pairs, 48)))
 
 
 def selected(contenders: Contenders, count: int, start: np.ndarray | None) -> Answer:
@@ -97,14 +100,17 @@ def best_answer(
     """An answer, and whether it might pass a test. The other arguments describe the one before.
 
     What the most probable model doubts is settled before what only the whole belief does, which helps
-    early answers.
+    early answers. Next comes the cautious component that plans, and the whole mixture only near a stop.
     """
-    first = context if hopeful else context.believing(context.belief.typical())
+    belief = context.belief
+    first = context.believing(belief.gaussian() if hopeful else belief.typical())
     risk = allowed_risk(first)
     answer = _quick(first, risk, start)
-    if first is not context and answer.failure <= max(HOPELESS, 2 * context.goal.delta):
-        answer = _quick(context, risk, answer.arms)
-    if _plainly_fails(answer, risk):
+    if not hopeful and first is not context and answer.failure <= max(HOPELESS, 2 * context.goal.delta):
+        answer = _quick(first := context.believing(belief.gaussian()), risk, answer.arms)
+    if first is not context and answer.failure * CAUTIOUS_SHARE <= risk + CAREFUL_SLACK:
+        answer = _quick(first := context, risk, answer.arms)
+    if first is not context or _plainly_fails(answer, risk):
         return answer, False
     contenders = answer.contenders
     if not contenders.complete:

@@ -15,12 +15,12 @@ from botorch_vecopt.inference.context import Context, Stream
 from botorch_vecopt.inference.risk import allowed_risk
 from botorch_vecopt.inference.stopping import failure_rate
 from botorch_vecopt.order.geometry import Geometry
-from botorch_vecopt.order.pareto import blocks
+from botorch_vecopt.order.pareto import blocks, weakly_above
 from botorch_vecopt.problem.draws import Draws
 from botorch_vecopt.problem.goal import Goal
 from botorch_vecopt.problem.guarantees.pareto import Contain
 
-_MAX_ARMS = 1024
+_MAX_ARMS, _OPTIMA_AT_ONCE = 1024, 8
 _TAIL_DRAWS = 8  # beyond a quantile. A farther one is read from inflated draws.
 
 
@@ -106,7 +106,7 @@ def needed_tolerance(goal: Goal, draws: Draws, answer: Tensor, lengths: Tensor |
     if not len(answer):
         return front.new_zeros(len(front)).masked_fill((optima >= 0).any(1), torch.inf)
     own, margins = draws.values[:, answer].tensor_split([goal.num_facets], dim=-1)
-    parts = blocks(len(front), len(answer) * front[0].numel())
+    parts = blocks(len(front), len(answer) * front.shape[1])
     needed = torch.cat(
         [_largest_gap(goal.geometry, front[part] / lengths, own[part] / lengths) for part in parts]
     )
@@ -117,14 +117,36 @@ def needed_tolerance(goal: Goal, draws: Draws, answer: Tensor, lengths: Tensor |
 
 
 def _largest_gap(geometry: Geometry, front: Tensor, own: Tensor) -> Tensor:
-    """``S``: the largest gap m or miss M between ``S × F × N`` optima and ``S × A × N`` returned arms."""
-    excess = (front.permute(2, 0, 1)[..., None] - own.permute(2, 0, 1)[:, :, None]).clamp_min_(0)
-    relative = excess / geometry.alpha[:, None, None, None]
-    # M lies between the largest excess and the bound along the cone's axis. Solve only where it matters.
-    lower, upper = relative.amax(0), (excess / geometry.distance.axis[:, None, None, None]).amax(0)
-    best = upper.amin(2)
-    floor = torch.maximum(lower.amin(2).amax(1), relative.amin(0).amax((1, 2)))
-    if geometry.distance.batched:  # With many facets the bound stands, which errs on the safe side.
-        open_pairs = (lower < best[..., None]) & (best > floor[:, None])[..., None]
-        upper[open_pairs] = geometry.distance(excess[:, open_pairs].T)
-    return upper.amin(2).amax(1).maximum(floor)
+    """``S``: the largest gap m or miss M between ``S × F × N`` optima and ``S × A × N`` returned arms.
+
+    An optimum's nearest returned arm bounds its miss. Only those whose bound could be the largest are solved.
+    """
+    front = front.maximum(own.amin(1, keepdim=True))  # This changes no gap, and does away with the padding.
+    nearest = (own.square().sum(-1)[:, None] - 2 * front @ own.mT).argmin(-1, keepdim=True)
+    excess = (front - own.take_along_dim(nearest, 1)).clamp_min(0)
+    bounds, order = _miss(geometry, excess).sort(descending=True)
+    largest = front.new_zeros(len(front))
+    for start in range(0, front.shape[1], _OPTIMA_AT_ONCE):
+        if not len(draws := (bounds[:, start] > largest).nonzero()[:, 0]):
+            break
+        optima = front[draws[:, None], order[draws, start : start + _OPTIMA_AT_ONCE]]
+        misses = _least_miss(geometry, (optima[:, :, None] - own[draws, None]).clamp_min_(0))
+        largest[draws] = largest[draws].maximum(misses.amax(1))
+    draws, beaten, leading = (
+        weakly_above(own + largest[:, None, None] * geometry.alpha, front, True).nonzero().T
+    )
+    return largest.scatter_reduce(0, draws, geometry.lead(own[draws, beaten], front[draws, leading]), "amax")
+
+
+def _miss(geometry: Geometry, excess: Tensor) -> Tensor:
+    """``...``: M for ``... × N`` excesses. With many facets it is a bound, which errs on the safe side."""
+    distance = geometry.distance
+    return distance(excess) if distance.batched else (excess / distance.axis).amax(-1)
+
+
+def _least_miss(geometry: Geometry, excess: Tensor) -> Tensor:
+    """``...``: the least `_miss` of ``... × A × N`` excesses, solving only where two bounds leave it open."""
+    upper = (excess / geometry.distance.axis).amax(-1)
+    open_pairs = (excess / geometry.alpha).amax(-1) < upper.amin(-1, keepdim=True)
+    upper[open_pairs] = _miss(geometry, excess[open_pairs])
+    return upper.amin(-1)

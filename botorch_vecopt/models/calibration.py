@@ -7,12 +7,13 @@ import torch
 from scipy.special import ndtr, ndtri, softmax
 from torch import Tensor
 
-from botorch_vecopt.constants import SURPRISE, UNEXPLAINED, WIDENING_TAIL
+from botorch_vecopt.constants import LOW_RANK_LOSS, SURPRISE, UNEXPLAINED, WIDENING_TAIL
 from botorch_vecopt.models.conditioning import Conditioned
 from botorch_vecopt.models.evidence import Evidence
+from botorch_vecopt.models.low_rank import ANCHORS, Basis, LowRank
 from botorch_vecopt.models.prior import Prior
 
-_MAX_COUPLED_ENTRIES = 2000
+_MAX_COUPLED_ENTRIES, _MAX_BASIS = 2000, 2**24
 
 # The model's errors are taken as Student-t: normal, with the variance that it claims times a random factor.
 # These are grids for that factor, and for the law's scale and degrees of freedom.
@@ -35,15 +36,32 @@ def observation_noise(prior: Prior, evidence: Evidence) -> np.ndarray:
     return evidence.variance * np.linalg.eigvalsh(evidence.correlation)[-1]
 
 
-def condition(prior: Prior, X: Tensor, evidence: Evidence) -> Conditioned:
+def basis_for(prior: Prior, X: Tensor, evidence: Evidence) -> Basis | None:
+    """A low-rank basis on the arms' ``K × d`` features, if many are measured and it loses next to nothing."""
+    kernel, size = prior.covar_module, evidence.values.shape[1]
+    if (
+        len(evidence.arms) <= 2 * ANCHORS
+        or len(X) * size * ANCHORS > _MAX_BASIS
+        or observation_noise(prior, evidence).ndim > 2
+    ):
+        return None
+    basis = Basis.of(prior, X, torch.as_tensor(evidence.arms, device=X.device))
+    lost = basis.residual.mean(1) * kernel.log_variance.exp() * kernel.spread.square()
+    scatter = kernel.own_variance + X.new_tensor(np.median(evidence.variance, axis=0))
+    return basis if (lost <= LOW_RANK_LOSS * scatter).all() else None
+
+
+def condition(
+    prior: Prior, X: Tensor, evidence: Evidence, basis: Basis | None = None
+) -> Conditioned | LowRank:
     """The prior given the evidence, whose arms have the ``n × d`` features ``X``."""
-    same = torch.eye(len(X), dtype=X.dtype, device=X.device)
-    return Conditioned(
-        prior, X, same, X.new_tensor(evidence.values), X.new_tensor(observation_noise(prior, evidence))
-    )
+    Y, noise = X.new_tensor(evidence.values), X.new_tensor(observation_noise(prior, evidence))
+    if basis is not None:
+        return LowRank(prior, basis, torch.as_tensor(evidence.arms, device=X.device), Y, noise)
+    return Conditioned(prior, X, torch.eye(len(X), dtype=X.dtype, device=X.device), Y, noise)
 
 
-def warped(prior: Prior, X: Tensor, evidence: Evidence) -> Evidence:
+def warped(prior: Prior, X: Tensor, evidence: Evidence, basis: Basis | None = None) -> Evidence:
     """The evidence at ``n × d`` features on the prior's scale, with its noise to first order.
 
     Taking the warp's slope at the values themselves would tie their weights to their errors. One
@@ -60,7 +78,7 @@ def warped(prior: Prior, X: Tensor, evidence: Evidence) -> Evidence:
     first = linearised(values)
     if not (warp.skew.any() and evidence.variance.any()):
         return first
-    noise, weights = observation_noise(prior, first), condition(prior, X, first).weights.cpu().numpy()
+    noise, weights = observation_noise(prior, first), condition(prior, X, first, basis).weights.cpu().numpy()
     errors = np.einsum("nst,nt->ns", noise, weights) if noise.ndim == 3 else noise * weights
     return linearised(warp.inverse(X.new_tensor(np.nan_to_num(first.values - errors))))
 
@@ -74,8 +92,10 @@ def widening(
     learned from the errors made when each arm is left out, and averages over their scale and their tails.
     Also returns which of the n arms are predicted very badly, and which by more than ε and their noise.
     """
-    scaled = warped(prior, X, evidence)
-    errors, expected = (part.cpu().numpy() for part in condition(prior, X, scaled).held_out())
+    evidence = replace(evidence, arms=np.arange(len(X)))
+    basis = basis_for(prior, X, evidence)
+    scaled = warped(prior, X, evidence, basis)
+    errors, expected = (part.cpu().numpy() for part in condition(prior, X, scaled, basis).held_out())
     tail, found = min(delta, 0.05) * WIDENING_TAIL, []
     for metric, seen in enumerate(evidence.seen.T):
         noise = scaled.variance[seen, metric]

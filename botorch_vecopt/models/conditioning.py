@@ -3,8 +3,11 @@
 import torch
 from torch import Tensor
 
-from botorch_vecopt.models.linalg import cholesky, stack, unstack
+from botorch_vecopt.models.linalg import cholesky, own_products, stack, unstack
 from botorch_vecopt.models.prior import Prior
+from botorch_vecopt.order.pareto import blocks
+
+_MAX_KEPT = 2**25
 
 
 def observed_system(prior: Prior, X: Tensor, same: Tensor, Y: Tensor, noise: Tensor) -> tuple[Tensor, ...]:
@@ -57,3 +60,48 @@ class Conditioned:
         precision = torch.cholesky_inverse(self._factor).diagonal(dim1=-2, dim2=-1)
         variance = unstack(1 / precision, len(self.prior.centre))
         return self.weights * variance, variance
+
+
+class OnPool:
+    """A posterior at ``K × d`` features, of which the ``n`` rows ``measured`` are its data's."""
+
+    def __init__(self, posterior: Conditioned, features: Tensor, measured: Tensor) -> None:
+        self._posterior, self._features, self._measured, self.coupled = (
+            posterior,
+            features,
+            measured,
+            posterior.coupled,
+        )
+        arms, T = torch.arange(len(features), device=features.device), len(posterior.prior.centre)
+        cost = len(measured) * T * (T if self.coupled else 1)
+        self._kept: Tensor | None = None
+        self._recent: tuple[Tensor, Tensor] | None = None
+        self.mean, explained = features.new_empty(len(arms), T), features.new_empty(len(arms), T, T)
+        kept = []
+        for part in blocks(len(arms), 8 * cost if len(measured) < 512 else cost):
+            V = self._explain(arms[part])
+            self.mean[part], explained[part] = posterior.mean(V), own_products(V, T)
+            if cost * len(arms) <= _MAX_KEPT:
+                kept.append(V)
+        self._kept = torch.cat(kept, dim=1) if kept else None
+        self.covariance = posterior.prior.covar_module.marginal - explained
+
+    def _explain(self, arms: Tensor) -> Tensor:
+        """`Conditioned.explain` at ``n`` arms."""
+        if self._kept is None:
+            return self._posterior.explain(self._features[arms], arms[:, None] == self._measured)
+        if self.coupled:
+            return self._kept.view(*self.mean.shape, -1)[arms].flatten(0, 1)[None]
+        return self._kept.index_select(1, arms)
+
+    def blocks(self, rows: Tensor, columns: Tensor) -> Tensor:
+        """The `linalg` blocks between ``n`` and ``m`` arms."""
+        kernel, same = self._posterior.prior.covar_module, rows[:, None] == columns
+        result = kernel.blocks(self._features[rows], self._features[columns], same, self.coupled)
+        # Each pick of a batch asks for the same rows.
+        if self._recent is None or not torch.equal(self._recent[0], rows):
+            self._recent = rows, self._explain(rows)
+        explained = self._recent[1]
+        return result.baddbmm_(
+            explained, (explained if columns is rows else self._explain(columns)).mT, alpha=-1
+        )

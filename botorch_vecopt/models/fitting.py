@@ -31,16 +31,13 @@ class Sample(NamedTuple):
     freedom: Tensor  # T: the replicates behind the learned noise
 
 
-def sample_of(structure: Structure, X: Tensor, evidence: Evidence) -> Sample:
+def sample_of(structure: Structure, X: Tensor, evidence: Evidence, limit: int = _MAX_ROWS) -> Sample:
     """The evidence, whose arms have the ``n × d`` features ``X``.
 
     Past a few hundred, an even sample of it.
     """
-    limit = (
-        min(_MAX_ROWS, max(_MAX_COUPLED_ENTRIES // structure.num_metrics, 60))
-        if structure.num_latents
-        else _MAX_ROWS
-    )
+    if structure.num_latents:
+        limit = min(limit, max(_MAX_COUPLED_ENTRIES // structure.num_metrics, 60))
     rows = np.unique(np.linspace(0, len(X) - 1, min(limit, len(X))).round().astype(int))
     # Rounding makes the search take the very same path whatever the metrics' units and offsets.
     Y = ((evidence.values[rows] - evidence.centre) / evidence.spread).round(6)

@@ -15,6 +15,8 @@ from botorch_vecopt import constants
 from botorch_vecopt.models.linalg import expand
 from botorch_vecopt.models.module import register
 
+_CACHED = 2**17  # Entries are computed this many at a time, which stay in the processor's cache.
+
 
 def mixed_correlation(squares: Tensor, share: Tensor, rate: Tensor) -> Tensor:
     """(1 − share) RBF(r) + share Matérn-5/2(r √rate), from ``... × n × m`` values of r².
@@ -217,6 +219,10 @@ class CoregionKernel(Kernel):
         separate metrics.
         """
         left, T = x1.unsqueeze(-3), len(self.spread)
+        rows = max(_CACHED // (T * x2.shape[-2] + 1), 8)
+        if self.separate and not coupled and x1.ndim == 2 and len(x1) > 2 * rows:
+            parts = zip(x1.split(rows), same.split(rows), strict=True)
+            return torch.cat([self.blocks(part, x2, own, False) for part, own in parts], dim=-2)
         latent = self.latent.forward(left, left if x2 is x1 else x2.unsqueeze(-3))
         scale = self.spread.square()[:, None, None]
         own = torch.addcmul(

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from functools import lru_cache
+from typing import TypeVar
 
 import numpy as np
 import torch
@@ -13,6 +14,10 @@ from botorch_vecopt.models.evidence import Evidence
 from botorch_vecopt.models.fitting import Parameters, most_probable, sample_of
 from botorch_vecopt.models.prior import Prior, Structure
 from botorch_vecopt.models.tally import Tally
+
+_LARGE_SAMPLE = 300
+
+ModuleT = TypeVar("ModuleT", bound=torch.nn.Module)
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,10 +49,40 @@ class Fit:
 def built(
     structure: Structure, parameters: Parameters, centre: np.ndarray, spread: np.ndarray, device: torch.device
 ) -> Prior:
-    prior = Prior(structure, torch.tensor(centre, device=device), torch.tensor(spread, device=device))
-    for name, value in prior.named_parameters():
-        value.copy_(value.new_tensor(parameters[name]))
-    return prior
+    """A prior with these values. It shares its hyperpriors with others, since those are slow to build."""
+    values = parameters | {"centre": centre, "covar_module.spread": spread}
+    return _twin(
+        _blank(structure, device),
+        {name: torch.tensor(value, device=device) for name, value in values.items()},
+    )
+
+
+@lru_cache(maxsize=8)
+@torch.inference_mode(False)
+def _blank(structure: Structure, device: torch.device) -> Prior:
+    return Prior(structure, *torch.ones(2, structure.num_metrics, dtype=torch.float64, device=device))
+
+
+def _twin(module: ModuleT, values: dict[str, Tensor]) -> ModuleT:
+    """A shallow copy, with the parameters and buffers that ``values`` name replaced."""
+    twin = object.__new__(type(module))  # A kernel's `copy.copy` would share all of its attributes.
+    vars(twin).update(
+        vars(module),
+        **{name: dict(getattr(module, name)) for name in ("_parameters", "_buffers", "_modules")},
+    )
+    inner: dict[str, dict[str, Tensor]] = {}
+    for name, value in values.items():
+        child, _, rest = name.partition(".")
+        if rest:
+            inner.setdefault(child, {})[rest] = value
+        else:
+            setattr(twin, name, torch.nn.Parameter(value, False) if name in twin._parameters else value)
+    twin._modules |= {child: _twin(getattr(module, child), own) for child, own in inner.items()}
+    return twin
+
+
+def parameters_of(prior: Prior) -> Parameters:
+    return {name: value.detach().cpu().numpy() for name, value in prior.named_parameters()}
 
 
 def data_size(tally: Tally) -> np.ndarray:
@@ -71,8 +106,14 @@ def learn(
     """
     evidence = evidence.typical()
     sample = sample_of(structure, X, evidence)
+    if start is None and len(sample.X) > _LARGE_SAMPLE:  # A part of it leads most of the way, for far less.
+        start = parameters_of(
+            most_probable(
+                structure, sample_of(structure, X, evidence, _LARGE_SAMPLE // 2), evidence, resolution, None
+            )
+        )
     mode = most_probable(structure, sample, evidence, resolution, start)
-    parameters = {name: value.cpu().numpy() for name, value in mode.named_parameters()}
+    parameters = parameters_of(mode)
     prior = built(structure, parameters, evidence.centre, evidence.spread, X.device)
     refined = evidence.scaled(np.exp(parameters["log_noise_factor"]))
     widths, surprising, unexplained = widening(prior, X, refined, resolution, delta)

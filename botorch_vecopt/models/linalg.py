@@ -28,6 +28,14 @@ def unstack(vectors: Tensor, num_metrics: int) -> Tensor:
     return vectors.squeeze(-2).unflatten(-1, (-1, num_metrics)) if vectors.shape[-2] == 1 else vectors.mT
 
 
+def own_products(loadings: Tensor, num_metrics: int) -> Tensor:
+    """``n × T × T``: each arm's own part of the blocks LLᵀ."""
+    if len(loadings) > 1:
+        return torch.diag_embed(loadings.square().sum(-1).T)
+    by_arm = loadings.reshape(-1, num_metrics, loadings.shape[-1])
+    return by_arm @ by_arm.mT
+
+
 def cholesky(matrices: Tensor) -> Tensor:
     """The factor of ``... × n × n`` semidefinite matrices, with no more jitter than rounding explains."""
     factor, failed = torch.linalg.cholesky_ex(matrices)

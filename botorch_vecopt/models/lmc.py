@@ -23,7 +23,7 @@ from botorch_vecopt.models.calibration import extrapolated, observation_noise
 from botorch_vecopt.models.conditioning import Conditioned
 from botorch_vecopt.models.evidence import KnownNoise, column_moments, fold, fold_exactly, with_correlation
 from botorch_vecopt.models.kernels import same_points
-from botorch_vecopt.models.learning import built, data_size, learn
+from botorch_vecopt.models.learning import built, data_size, learn, parameters_of
 from botorch_vecopt.models.linalg import expand, posterior_cholesky, stack, unstack
 from botorch_vecopt.models.prior import KernelName, Prior, Structure
 from botorch_vecopt.models.tally import Tally
@@ -135,13 +135,9 @@ class LMCModel(GPyTorchModel, GP):
 
     def _learn(self, start: "LMCModel | None") -> None:
         X = self._scaled(self._points)
-        first = start and {
-            name: value.detach().cpu().numpy() for name, value in start.prior.named_parameters()
-        }
-        fit = learn(
-            self._structure, X, self._evidence, data_size(self._tally), self._resolution, first or None
-        )
-        self.prior = built(self._structure, fit.parameters, fit.centre, fit.spread, X.device)
+        first = None if start is None else parameters_of(start.prior)
+        fit = learn(self._structure, X, self._evidence, data_size(self._tally), self._resolution, first)
+        self.prior = copy.deepcopy(built(self._structure, fit.parameters, fit.centre, fit.spread, X.device))
         self.widths = X.new_tensor(fit.widening)
         self._condition_on_training_data()
 

@@ -45,12 +45,24 @@ def nondominated(Z: Tensor) -> Tensor:
 
 def weakly_above(lower: Tensor, upper: Tensor, strictly: bool = False) -> Tensor:
     """``[..., i, j]``: is ``upper[..., j, :]`` at least (or above) ``lower[..., i, :]`` on every facet?"""
-    compare = torch.gt if strictly else torch.ge
-    uppers, lowers = upper.movedim(-1, 0).contiguous(), lower.movedim(-1, 0).contiguous()
-    holds = compare(uppers[0].unsqueeze(-2), lowers[0].unsqueeze(-1))
-    for high, low in zip(uppers[1:], lowers[1:], strict=True):
-        holds &= compare(high.unsqueeze(-2), low.unsqueeze(-1))
-    return holds
+    compare = np.greater if strictly else np.greater_equal  # NumPy's are the faster ones on a CPU.
+    uppers, lowers = (part.movedim(-1, 0).contiguous().cpu().numpy() for part in (upper, lower))
+    holds = compare(uppers[0][..., None, :], lowers[0][..., None])
+    for facet in range(1, len(uppers)):
+        if (
+            facet % 4 == 0 and 40 * np.count_nonzero(holds) < holds.size
+        ):  # Follow the few pairs that are left.
+            *batch, rows, columns = left = np.unravel_index(np.flatnonzero(holds), holds.shape)
+            highs, lows = (
+                np.broadcast_to(
+                    np.moveaxis(part[facet:], 0, -1), (*holds.shape[:-2], part.shape[-1], len(part) - facet)
+                )
+                for part in (uppers, lowers)
+            )
+            holds[left] = compare(highs[*batch, columns], lows[*batch, rows]).all(-1)
+            break
+        holds &= compare(uppers[facet][..., None, :], lowers[facet][..., None])
+    return torch.as_tensor(holds, device=lower.device)
 
 
 def any_last(mask: Tensor) -> Tensor:

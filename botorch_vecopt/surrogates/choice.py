@@ -1,6 +1,6 @@
 """Which surrogate serves an algorithm on a domain."""
 
-from botorch_vecopt.domains.base import Domain
+from botorch_vecopt.domains.base import MAX_FEATURES, Domain
 from botorch_vecopt.surrogates.base import Needs, Surrogate
 from botorch_vecopt.surrogates.external import Factory, FactorySurrogate
 from botorch_vecopt.surrogates.process import ProcessSurrogate
@@ -22,6 +22,11 @@ def surrogate_for(needs: Needs, domain: Domain, model: Factory | None = None) ->
         return FactorySurrogate(model)
     if needs.form == "linear" and not domain.has_features:
         raise ValueError("PSIPS(linear=True) needs a pool with features that vary.")
+    if needs.form == "linear" and (width := domain.one_hot(domain.features[:1]).shape[1]) > MAX_FEATURES:
+        raise ValueError(
+            f"PSIPS(linear=True) takes {MAX_FEATURES:,} features at most, and each level of a category is one; "
+            f"this pool has {width:,}. Use Challenger, the default, or drop the column."
+        )
     if needs.form == "independent" or not domain.has_features:
         return IndependentSurrogate()
     return LinearSurrogate() if needs.form == "linear" else ProcessSurrogate(needs.num_latents)

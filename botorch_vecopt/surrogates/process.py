@@ -9,12 +9,14 @@ import torch
 from torch import Tensor
 
 from botorch_vecopt.constants import REFIT_GROWTH, STRATA
-from botorch_vecopt.models.calibration import condition, warped
+from botorch_vecopt.models.calibration import basis_for, condition, warped
+from botorch_vecopt.models.conditioning import Conditioned
 from botorch_vecopt.models.evidence import Evidence
 from botorch_vecopt.models.learning import Fit, data_size, learn
+from botorch_vecopt.models.linalg import own_products
 from botorch_vecopt.models.prior import Structure
 from botorch_vecopt.surrogates.base import Data, Predictor, Surrogate
-from botorch_vecopt.surrogates.beliefs.base import Belief, own_products
+from botorch_vecopt.surrogates.beliefs.base import Belief
 from botorch_vecopt.surrogates.beliefs.gaussian_process import GaussianProcessBelief
 from botorch_vecopt.surrogates.beliefs.mixture import MixtureBelief
 from botorch_vecopt.surrogates.beliefs.own_effects import with_arms_apart
@@ -74,17 +76,21 @@ class ProcessSurrogate(Surrogate):
             not (self.num_latents or evidence.correlated),
         )
 
+        basis = cache(lambda: basis_for(mode, features, tame.typical()))
+
         def typical() -> Belief:
-            return GaussianProcessBelief(tame.typical(), features, mode, no_widening, directions)
+            return GaussianProcessBelief(
+                tame.typical(), features, mode, no_widening, directions, None, basis()
+            )
 
         def mixture(
             seen: Evidence, widths: np.ndarray, unwidened: Callable[[], Belief] | None = None
         ) -> Belief:
-            on_scale = cache(lambda: warped(mode, features[seen.arms], seen))
+            on_scale = cache(lambda: warped(mode, features[seen.arms], seen, basis()))
 
             def component(index: int) -> Belief:
                 prior = fit.prior(structure, features.device, index)
-                return GaussianProcessBelief(seen, features, prior, widths, directions, on_scale())
+                return GaussianProcessBelief(seen, features, prior, widths, directions, on_scale(), basis())
 
             return MixtureBelief(STRATA, component, typical, separable, unwidened)
 
@@ -109,6 +115,7 @@ class ProcessSurrogate(Surrogate):
             prior.warp,
             prior.covar_module,
         )
+        assert isinstance(posterior, Conditioned)
         marginal = kernel.marginal - torch.diag(kernel.own_variance)
 
         def moments(features: Tensor) -> tuple[Tensor, Tensor]:

@@ -9,7 +9,7 @@ from scipy.special import ndtri
 from torch import Tensor
 
 from botorch_vecopt.models.evidence import Evidence, with_correlation
-from botorch_vecopt.models.linalg import posterior_cholesky, unstack
+from botorch_vecopt.models.linalg import own_products, posterior_cholesky, unstack
 from botorch_vecopt.problem.goal import deviations
 from botorch_vecopt.regions.shapes import principal_axes
 
@@ -78,13 +78,14 @@ class Belief(ABC):
     def sampler(self, arms: Tensor) -> Sampler:
         """Joint draws over ``M`` distinct arms.
 
-        Past a thousand arms, an even sample of them is drawn jointly. Each arm follows that draw, and the
-        rest of its variance is drawn on its own, which errs towards more extreme fronts.
+        Past some hundreds of arms, an even sample of them is drawn jointly. Each arm follows that draw, and
+        the rest of its variance is drawn on its own, which errs towards more extreme fronts.
         """
         size = self.mean.shape[1]
-        if len(arms) <= _MAX_JOINT:
+        share = min(1, (2 / size) ** 0.5)  # With more metrics, fewer arms must do.
+        if len(arms) <= share * _MAX_JOINT:
             return _block_sampler(root(self.blocks(arms, arms)), size)
-        anchors = arms[:: len(arms) // _ANCHORS + 1]
+        anchors = arms[:: int(len(arms) / (share * _ANCHORS)) + 1]
         joint = self.blocks(anchors, anchors)
         factor = posterior_cholesky(joint + 1e-9 * torch.diag_embed(joint.diagonal(dim1=1, dim2=2)))
         parts = (self.blocks(part, anchors).mT for part in arms.split(_MAX_JOINT))
@@ -109,18 +110,20 @@ class EvidenceBelief(Belief):
 
     def __init__(self, evidence: Evidence, num_arms: int, like: Tensor) -> None:
         self._arms = torch.as_tensor(evidence.arms, device=like.device)
-        self._noise, self._expected_noise = (
-            like.new_tensor(with_correlation(part, evidence.correlation))
-            for part in (evidence.single, evidence.expected)
-        )
+        self._evidence, self._like = evidence, like
         self._slots = self._arms.new_full((num_arms,), -1)
         self._slots[self._arms] = torch.arange(len(self._arms), device=like.device)
 
+    def _noise_at(self, arms: Tensor, variances: np.ndarray) -> Tensor:
+        return self._like.new_tensor(with_correlation(variances, self._evidence.correlation))[
+            self._slots[arms]
+        ]
+
     def noise(self, arms: Tensor) -> Tensor:
-        return self._noise[self._slots[arms]]
+        return self._noise_at(arms, self._evidence.single)
 
     def expected_noise(self, arms: Tensor) -> Tensor:
-        return self._expected_noise[self._slots[arms]]
+        return self._noise_at(arms, self._evidence.expected)
 
 
 def normals(like: Tensor, generator: np.random.Generator, *shape: int) -> Tensor:
@@ -131,14 +134,6 @@ def normals(like: Tensor, generator: np.random.Generator, *shape: int) -> Tensor
 def root(covariance: Tensor) -> Tensor:
     """Factors of ``B × n × n`` covariances that leave an entry with no variance exactly at its mean."""
     return posterior_cholesky(covariance) * (covariance.diagonal(dim1=1, dim2=2) > 0)[..., None]
-
-
-def own_products(loadings: Tensor, num_metrics: int) -> Tensor:
-    """``n × T × T``: each arm's own part of the blocks LLᵀ."""
-    if len(loadings) > 1:
-        return torch.diag_embed(loadings.square().sum(-1).T)
-    by_arm = loadings.reshape(-1, num_metrics, loadings.shape[-1])
-    return by_arm @ by_arm.mT
 
 
 def arm_sampler(factors: Tensor) -> Sampler:

@@ -15,7 +15,6 @@ class IndependentBelief(EvidenceBelief):
 
     def __init__(self, evidence: Evidence, num_arms: int, like: Tensor) -> None:
         super().__init__(evidence, num_arms, like)
-        self._evidence, self._like = evidence, like
         vague = np.diag((UNSEEN_SPREADS * evidence.spread) ** 2)
         mean, covariance = np.tile(evidence.centre, (num_arms, 1)), np.tile(vague, (num_arms, 1, 1))
         seen = evidence.seen

@@ -39,7 +39,9 @@ class LinearBelief(EvidenceBelief):
         precisions = basis.new_tensor(np.linalg.inv(noise) * (seen[:, :, None] & seen[:, None, :]))
         values = basis.new_tensor(np.nan_to_num((evidence.values - evidence.centre) / spread))
         design = basis[self._arms]
-        information = torch.einsum("na,nb,nst->asbt", design, design, precisions).reshape(size * T, -1)
+        information = torch.einsum(
+            "na,nsbt->asbt", design, design[:, None, :, None] * precisions[:, :, None]
+        ).reshape(size * T, -1)
         information.diagonal().add_(_VAGUE)
         identity = torch.eye(size * T, dtype=basis.dtype, device=basis.device)
         root = torch.linalg.solve_triangular(cholesky(information).T, identity, upper=True)
