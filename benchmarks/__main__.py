@@ -16,7 +16,7 @@ SUITES = [
     "bandits",
     "experiments",
     "paper",
-    "ax",
+    "spaces",
     "speed",
     "scale",
 ]

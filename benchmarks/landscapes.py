@@ -118,7 +118,9 @@ def from_botorch(name: str, kind: str, arguments: dict, thresholds: bool) -> Lan
     def truth(points: np.ndarray) -> np.ndarray:
         return function.evaluate_true(torch.lerp(low, high, torch.tensor(points))).numpy()
 
-    return Landscape(name, function.dim, truth, function.ref_point.numpy(), thresholds)
+    # Hardly a run gets within DH3's own reference point.
+    reference = np.array([1.1, 11]) if kind == "DH3" else function.ref_point.numpy()
+    return Landscape(name, function.dim, truth, reference, thresholds)
 
 
 @cache

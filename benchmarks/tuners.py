@@ -43,6 +43,7 @@ class _Bench:
 
     def report(self, front, listed=()) -> dict:
         return {
+            "problem": self.problem.name,
             "seconds": time.process_time() - self._start,
             "points": self.points,
             "front": list(map(self.point, front)),
@@ -85,11 +86,13 @@ def rival_run(seed: int, problem: str, name: str) -> dict:
     bench = _Bench(landscape(problem), seed)
     if name == "GPSampler":
         study = _through_optuna(bench, optuna.samplers.GPSampler(seed=seed), 60)
-        return bench.report(trial.params for trial in study.best_trials)
-    if name == "Ax":
-        return bench.report([point for point, *_ in _through_ax(bench, seed, 60).get_pareto_frontier()])
-    _through_ax(bench, seed, 40, weighted=True)
-    return bench.report([])
+        front = [trial.params for trial in study.best_trials]
+    elif name == "Ax":
+        front = [point for point, *_ in _through_ax(bench, seed, 60).get_pareto_frontier()]
+    else:
+        _through_ax(bench, seed, 40, weighted=True)
+        front = []
+    return bench.report(front) | {"name": name}
 
 
 def own_run(

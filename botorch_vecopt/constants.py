@@ -97,6 +97,8 @@ RARE_MISHAPS = 0.1
 FAILING_NEIGHBOURS = 3
 # A point counts as nearer to failure from a little before halfway, so that most tries at the edge succeed.
 FAILURE_MARGIN = 1.25
+# The same for the expected improvement, which would press against the edge all the time.
+SEARCH_FAILURE_MARGIN = 3.0
 # The prior width of the log odds of failure across the unit cube. It is large, since edges are mostly sharp.
 FAILURE_SLOPE = 10.0
 # Standard deviations past which an event counts as ruled out (3 in 100,000).

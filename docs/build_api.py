@@ -13,4 +13,6 @@ warnings.filterwarnings("error", module="pdoc")
 package = botorch_vecopt.__name__
 # pdoc reads the module's own dict, which lacks the names that load on first use.
 vars(botorch_vecopt).update({name: getattr(botorch_vecopt, name) for name in botorch_vecopt.__all__})
-pdoc.pdoc(package, f"{package}.ax", f"{package}.plotting", output_directory=Path(sys.argv[1]))
+pdoc.pdoc(
+    package, f"{package}.ax", f"{package}.optuna", f"{package}.plotting", output_directory=Path(sys.argv[1])
+)

@@ -38,7 +38,7 @@ class Challenger(Algorithm[State]):
         return ()
 
     def decide(self, state: State, context: Context) -> Decision[State]:
-        if context.searching and improvable(context):
+        if improvable(context):
             return Decision(state)
         return stop_if_confident(state, context)
 

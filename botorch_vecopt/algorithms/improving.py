@@ -1,6 +1,5 @@
 """Choosing arms by their expected improvement, while a space's front is still far off."""
 
-import numpy as np
 from torch import Tensor
 
 from botorch_vecopt.algorithms.batches import fantasy_over, greedy_batch
@@ -13,21 +12,22 @@ _MAX_CANDIDATES = 256
 
 def improvable(context: Context) -> bool:
     """Whether one of the newest arms is worth evaluating for its own sake."""
-    belief, measured = context.belief.typical(), context.ranked[context.counts[context.ranked] > 0]
-    arms = np.flatnonzero(context.available & (context.counts == 0))[-_MAX_CANDIDATES:]
-    if not (len(measured) and len(arms)):
+    measured = context.ranked[context.counts[context.ranked] > 0]
+    if context.prospects is None or not (len(measured) and len(context.prospects)):
         return False
-    improvement = Improvement.over(context.guarantee, belief.mean[measured])
+    belief, arms = context.belief.typical(), context.prospects[-_MAX_CANDIDATES:]
+    improvement = Improvement.over(context.goal, belief.mean[measured])
     return bool(improvement.worthwhile(belief.mean[arms], belief.covariance[arms]).any())
 
 
 def improving_batch(context: Context, count: int) -> list[Request]:
     """Each pick takes the earlier ones as evaluated, with the values that are expected of them."""
     context = context.believing(belief := context.belief.typical())
-    arms = np.flatnonzero(context.available & (context.counts == 0))[-max(_MAX_CANDIDATES, 4 * count) :]
-    fantasy = fantasy_over(context, context.tensor(arms))
-    improvement = Improvement.over(context.guarantee, belief.mean[context.taken])
-    return greedy_batch(context, fantasy, _Gain(improvement, fantasy, belief.mean[fantasy.arms]), count)
+    assert context.prospects is not None
+    arms = context.tensor(context.prospects[-max(_MAX_CANDIDATES, 4 * count) :])
+    fantasy = fantasy_over(context, arms)
+    improvement = Improvement.over(context.goal, belief.mean[context.taken])
+    return greedy_batch(context, fantasy, _Gain(improvement, fantasy, belief.mean[fantasy.arms]), count, arms)
 
 
 class _Gain:

@@ -155,7 +155,16 @@ class SpaceFillingDesign(ModelDesign):
     def explore(
         self, taken: np.ndarray, free: np.ndarray, count: int, generator: np.random.Generator
     ) -> list[int]:
-        """Each pick is the farthest, from all before it, of a few random candidates."""
+        """Each pick is the farthest, from all before it, of a few random candidates.
+
+        That favours the corners. A space's sample is evenly spread as it stands, so it is taken in order.
+        """
+        if (
+            self.domain.grows
+            and len(taken) < constants.SEARCH_DESIGN_BOUNDS[1]
+            and not self.domain.categorical
+        ):
+            return free[:count].tolist()
         free = generator.choice(free, min(len(free), _MAX_COMPARED + count), replace=False)
         points = self.domain.features[np.concatenate([free, taken[:_MAX_COMPARED]])].cpu().numpy()
         candidates, codes = points[: len(free)], np.isin(np.arange(points.shape[1]), self.domain.categorical)

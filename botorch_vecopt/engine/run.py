@@ -8,9 +8,10 @@ from functools import cache, cached_property
 from typing import Any, Self
 
 import numpy as np
+from torch import Tensor
 
 from botorch_vecopt.algorithms.base import Algorithm
-from botorch_vecopt.constants import FAILURES, OUTAGE_BOUNDS
+from botorch_vecopt.constants import FAILURES, OUTAGE_BOUNDS, SEARCH_FAILURE_MARGIN
 from botorch_vecopt.domains.base import Domain
 from botorch_vecopt.engine.design import Design, design_for
 from botorch_vecopt.engine.ledger import Ledger
@@ -201,6 +202,17 @@ class Run:
         luck = np.random.default_rng([self.problem.seed, self.state.asked]).random(len(arms))
         return arms[np.lexsort((luck, self.counts[arms] == 0, failures[arms]))]
 
+    def safe(self, features: Tensor, margin: float) -> np.ndarray:
+        """``n``: the ``n × d`` features that keep this ``margin`` from any failing region."""
+        return self.viability.safe(features, margin) if self.viability else np.ones(len(features), dtype=bool)
+
+    def _prospects(self) -> np.ndarray | None:
+        if not self.domain.grows or self.problem.costs is not None:
+            return None
+        return np.flatnonzero(
+            self.available & (self.counts == 0) & self.safe(self.domain.features, SEARCH_FAILURE_MARGIN)
+        )
+
     def posterior(self, refit: bool = False, previous: Fit | None = None) -> Posterior:
         """The data now. With ``refit`` the fit has seen all of it; else it follows the schedule."""
         data, surrogate, ledger = self.data, self.surrogate, self.ledger
@@ -220,7 +232,7 @@ class Run:
             eligible=self.evaluated if self.guarantee.evaluated_only else None,
             preferred=self.counts > 0 if self.domain.grows or self.ledger.spells else None,
             asked=self.state.asked,
-            searching=self.domain.grows and self.problem.costs is None,
+            prospects=self._prospects(),
         )
         return Posterior(fit, evidence, context)
 

@@ -4,15 +4,15 @@ from dataclasses import replace
 
 import numpy as np
 import torch
-from torch import Tensor
 
-from botorch_vecopt.constants import SEARCH_GROWTH
+from botorch_vecopt.constants import FAILURE_MARGIN, SEARCH_FAILURE_MARGIN, SEARCH_GROWTH
 from botorch_vecopt.domains.base import Outlook
-from botorch_vecopt.engine.run import Posterior, Run
+from botorch_vecopt.engine.run import Run
 from botorch_vecopt.engine.state import Plan
 from botorch_vecopt.engine.step import Step
 from botorch_vecopt.inference.context import Stream
 from botorch_vecopt.problem.improvement import Improvement
+from botorch_vecopt.surrogates.base import Predictor
 
 _SEARCHES_BEFORE_STOP = 4
 
@@ -43,23 +43,21 @@ def next_step(run: Run, search: bool = False) -> Step:
 
 def _searched(run: Run, answer: np.ndarray | None, refine: bool = True, climb: bool = False) -> Run:
     posterior, domain = run.posterior(), run.domain
-    outlook, generator = _outlook(run, posterior), posterior.context.generator(Stream.SEARCH)
+    predict = run.surrogate.predictor(run.data, posterior.evidence(), posterior.fit)
+    goal, generator = run.guarantee.goal, posterior.context.generator(Stream.SEARCH)
     if refine:
-        domain = domain.refined(outlook, run.guarantee.goal, run.ranked, answer, generator)
+        domain = domain.refined(_outlook(run, predict, FAILURE_MARGIN), goal, run.ranked, answer, generator)
     if climb and len(taken := posterior.context.taken):
-        improvement = Improvement.over(run.guarantee, outlook(domain.features[taken])[0])
-        domain = domain.climbed(outlook, improvement, run.ranked, generator)
+        improvement = Improvement.over(goal, predict(domain.features[taken])[0])
+        domain = domain.climbed(
+            _outlook(run, predict, SEARCH_FAILURE_MARGIN), improvement, run.ranked, generator
+        )
     plan = run.state.plan if domain is run.domain else Plan()
     return replace(run.following(plan, fit=posterior.fit), domain=domain)
 
 
-def _outlook(run: Run, posterior: Posterior) -> Outlook:
-    predict, viability = run.surrogate.predictor(run.data, posterior.evidence(), posterior.fit), run.viability
-
-    def outlook(features: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-        failing = np.zeros(len(features), dtype=bool)
-        if viability is not None:
-            failing = viability.nearer_to_failure(run.domain.one_hot(features).cpu().numpy())
-        return *predict(features), torch.as_tensor(~failing, device=features.device)
-
-    return outlook
+def _outlook(run: Run, predict: Predictor, margin: float) -> Outlook:
+    return lambda features: (
+        *predict(features),
+        torch.as_tensor(run.safe(features, margin), device=features.device),
+    )

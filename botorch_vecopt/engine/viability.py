@@ -7,6 +7,7 @@ from typing import Self
 import numpy as np
 from scipy.spatial import KDTree
 from scipy.special import expit
+from torch import Tensor
 
 from botorch_vecopt import constants
 from botorch_vecopt.domains.base import Domain
@@ -98,7 +99,7 @@ class Viability:
             found[part] = ((back[:, None] * on).sum(-1) < -1e-9).any(-1).all(-1)
         return found
 
-    def nearer_to_failure(self, points: np.ndarray) -> np.ndarray:
+    def nearer_to_failure(self, points: np.ndarray, margin: float = constants.FAILURE_MARGIN) -> np.ndarray:
         """``n``: the points nearer to a failure than to a success, so that a search narrows the gap.
 
         Distances are stretched across the plane that best divides the two, since few features may matter.
@@ -108,7 +109,11 @@ class Viability:
             KDTree(np.c_[part, part @ across]).query(np.c_[points, points @ across])[0]
             for part in (good, bad)
         )
-        return to_bad < constants.FAILURE_MARGIN * to_good
+        return to_bad < margin * to_good
+
+    def safe(self, features: Tensor, margin: float) -> np.ndarray:
+        """``n``: the ``n × d`` features that are not `nearer_to_failure`."""
+        return ~self.nearer_to_failure(self.domain.one_hot(features).cpu().numpy(), margin)
 
     @cached_property
     def _across(self) -> np.ndarray:

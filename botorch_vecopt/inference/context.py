@@ -49,7 +49,7 @@ class Context:
     eligible: np.ndarray | None = None  # K: the arms that may be returned, if not all
     preferred: np.ndarray | None = None  # K: if given, any other arm is returned only where it is needed
     asked: int = 0  # requests so far, so that random proposals differ when the data do not
-    searching: bool = False  # whether the arms are a sample of a space, which a search adds to
+    prospects: np.ndarray | None = None  # in a space: the untried arms that may be tried for their own sake
 
     @property
     def goal(self) -> Goal:

@@ -28,6 +28,7 @@ from botorch_vecopt.trials.result import TrialResult, result_of
 from botorch_vecopt.trials.settings import Settings, pool_rows
 
 _LOCK = threading.RLock()  # With ``n_jobs``, each suggestion must see the one before it as pending.
+_FIRST_TRIALS = 10  # These run in any case, so that rare branches of the space can show.
 _SAVING_GROWTH = 1.25  # of the trials, between two writes to the storage
 
 
@@ -135,7 +136,8 @@ class ParetoSetSampler(BaseSampler):
             replay = self._replay(
                 study, [ended if each.number == trial.number else each for each in _trials(study)]
             )
-            if replay is not None and replay.engine.done:
+            early = trial.number + 1 < _FIRST_TRIALS and self._settings.noise_std is None
+            if replay is not None and not early and replay.engine.done:
                 replay.engine.ask(1)  # This records the stop.
                 self._keep(study, replay, now=True)
                 with contextlib.suppress(RuntimeError):  # Under ask and tell there is no loop to stop.

@@ -11,9 +11,9 @@ from torch import Tensor
 from botorch_vecopt import constants
 from botorch_vecopt.problem.draws import feasible_front
 from botorch_vecopt.problem.goal import Goal
-from botorch_vecopt.problem.guarantees import Guarantee, Regret
+from botorch_vecopt.problem.guarantees import Regret
 
-_WEIGHTINGS, _MAX_FRONT = 16, 48
+_WEIGHTINGS = 16
 _LEAST_VARIANCE = 1e-12  # in units of ε²
 
 
@@ -27,33 +27,37 @@ def log_excess(mean: Tensor, variance: Tensor) -> Tensor:
 class Improvement:
     """The expected gain in the best weighted sum, averaged over the cone's weightings, in units of ε.
 
-    Weighted sums skip the concave parts of a front. So where the whole front is wanted, the amount by which
+    Weighted sums skip the concave parts of a front. So the amount by which
     a point is expected to escape the nearest evaluated one is added. Both count only if it is feasible.
     """
 
     goal: Goal
-    covers: bool
     weightings: Tensor  # N × J
     front: Tensor  # F × N: the estimates to improve on
 
     @classmethod
-    def over(cls, guarantee: Guarantee, mean: Tensor) -> Self:
+    def over(cls, goal: Goal, mean: Tensor) -> Self:
         """For evaluated points with the ``n × T`` estimates ``mean``.
 
         If none is feasible, any that is gains.
         """
-        goal, scores = guarantee.goal, guarantee.goal.scores(mean)
+        scores = goal.scores(mean)
         front, facets = feasible_front(scores, goal.num_facets), scores[:, : goal.num_facets]
         weightings = Regret(goal).weightings[:, :_WEIGHTINGS]
-        return cls(goal, guarantee.covers, weightings, facets[front] if front.any() else facets.amin(0)[None])
+        return cls(goal, weightings, facets[front] if front.any() else facets.amin(0)[None])
 
     def expecting(self, mean: Tensor) -> Self:
         """As if points with the ``n × T`` estimates ``mean`` had been evaluated too."""
         facets, margins = self.goal.scores(mean).tensor_split([self.goal.num_facets], dim=1)
         return replace(self, front=torch.cat([self.front, facets[(margins >= 0).all(1)]]))
 
-    def __call__(self, mean: Tensor, covariance: Tensor, margin: float = 0.0) -> Tensor:
-        """``n``: the log of the gain beyond ``margin``, for ``n × T`` means and ``n × T × T`` covariances."""
+    def __call__(
+        self, mean: Tensor, covariance: Tensor, margin: float = 0.0, reach: float = math.inf
+    ) -> Tensor:
+        """``n``: the log of the gain beyond ``margin``, for ``n × T`` means and ``n × T × T`` covariances.
+
+        An expected escape counts up to ``reach``.
+        """
         goal, facets = self.goal, self.goal.num_facets
         covariance = covariance * constants.SEARCH_DOUBT**2
         rows = torch.cat([goal.rows, self.weightings.T @ goal.rows[:facets]])
@@ -62,18 +66,23 @@ class Improvement:
         variances = ((rows @ covariance) * rows).sum(-1).clamp_min(_LEAST_VARIANCE).split(sizes, dim=1)
         leads, spreads = sums - (self.front @ self.weightings).amax(0), variances[2]
         weights = torch.full_like(leads[0], -math.log(sizes[2]))
-        if self.covers:
-            # n × F × N. A point escapes by its likeliest facet, and the least likely escape decides.
-            excess = own[:, None] - self.front[:: len(self.front) // _MAX_FRONT + 1]
-            ratio, facet = (excess / variances[0].sqrt()[:, None]).max(-1)
-            ratio, nearest = ratio.min(-1, keepdim=True)
-            spread = variances[0].gather(1, facet.gather(1, nearest))
-            leads, spreads = torch.cat([leads, ratio * spread.sqrt()], 1), torch.cat([spreads, spread], 1)
-            weights = torch.cat([weights, weights.new_tensor([math.log(constants.ESCAPE_WEIGHT)])])
+        # n × F × N. A point escapes by its likeliest facet, and the least likely escape decides.
+        excess = own[:, None] - self.front
+        ratio, facet = (excess / variances[0].sqrt()[:, None]).max(-1)
+        ratio, nearest = ratio.min(-1, keepdim=True)
+        spread = variances[0].gather(1, facet.gather(1, nearest))
+        leads, spreads = (
+            torch.cat([leads, (ratio * spread.sqrt()).clamp_max(reach)], 1),
+            torch.cat([spreads, spread], 1),
+        )
+        weights = torch.cat([weights, weights.new_tensor([math.log(constants.ESCAPE_WEIGHT)])])
         feasible = torch.special.log_ndtr((limited - goal.constraint_bounds) / variances[1].sqrt()).sum(1)
         return (log_excess(leads - margin, spreads) + weights).logsumexp(1) + feasible
 
     def worthwhile(self, mean: Tensor, covariance: Tensor) -> Tensor:
-        """``n``: the points that promise so much that it is too early to work on a certificate."""
+        """``n``: the points that promise so much that it is too early to work on a certificate.
+
+        A gap in the front that the model can fill without an evaluation is no reason.
+        """
         margin, least = constants.WORTHWHILE
-        return self(mean, covariance, margin) > math.log(least)
+        return self(mean, covariance, margin, reach=0) > math.log(least)

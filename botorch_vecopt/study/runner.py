@@ -28,6 +28,7 @@ class _Study(Protocol):
 
     def tell(self, arms: Any, Y: Any) -> None: ...
 
+    def parameterizations(self, arms: Any) -> list[dict[Any, Any]]: ...
     def result(self) -> Result: ...
 
     def save(self, path: str | os.PathLike[str]) -> None: ...
@@ -39,10 +40,12 @@ class Runner:
     def __init__(
         self,
         study: _Study,
-        function: Callable[[int], Any],
+        function: Callable[..., Any],
         workers: Workers,
         checkpoint: str | os.PathLike[str] | None,
+        parameters: bool,
     ) -> None:
+        self._parameters = parameters
         self._study, self._function, self._workers, self._checkpoint = study, function, workers, checkpoint
         self._running: dict[Future[Any], int] = {}
         self._queue: list[int] = []
@@ -106,7 +109,9 @@ class Runner:
 
     def _submit(self, arm: int) -> Future[Any]:
         try:
-            return self._workers.submit(self._function, arm)
+            return self._workers.submit(
+                self._function, self._study.parameterizations([arm])[0] if self._parameters else arm
+            )
         except BrokenExecutor as error:  # A worker died just now. `_collect` deals with it.
             future: Future[Any] = Future()
             future.set_exception(error)

@@ -177,6 +177,14 @@ class Study:
             ledger.values, pd.Index(ledger.arms, name="arm", copy=True), self.metrics, copy=True
         )
 
+    def parameterizations(self, arms: Any) -> list[dict[Name, Any]]:
+        """The rows of `pool` at these positions, as dicts of plain values. A missing one is None."""
+        rows = self._pool.table.iloc[self._positions(arms)].astype(object)
+        return rows.where(rows.notna(), None).to_dict("records") or [{} for _ in rows.index]
+
+    def _positions(self, arms: Any) -> np.ndarray:
+        return as_positions(arms, len(self._engine.run.domain.candidates), "arms")
+
     def ask(self, q: int = 1) -> np.ndarray:
         """Up to ``q`` positions to evaluate; one may repeat. Empty when waiting for results, or done."""
         return np.array([arm for arm, _ in self._engine.ask(whole_number(q, "q", 1))], dtype=int)
@@ -211,7 +219,7 @@ class Study:
 
     def cancel(self, arms: Any) -> None:
         """Stop waiting for these pending positions."""
-        self._engine.cancel(as_positions(arms, len(self._engine.run.domain.candidates), "arms"))
+        self._engine.cancel(self._positions(arms))
 
     def add_arms(self, rows: Any) -> np.ndarray:
         """Append rows to the pool, or a number of arms if it has no features. Returns their positions."""
@@ -256,12 +264,13 @@ class Study:
 
     def optimize(
         self,
-        fn: Callable[[int], Any],
+        fn: Callable[..., Any],
         executor: Executor | None = None,
         *,
         workers: int | None = None,
         checkpoint: str | os.PathLike[str] | None = None,
         progress: bool = True,
+        parameters: bool = False,
     ) -> Result:
         """Evaluate until done, starting with any pending arms.
 
@@ -274,12 +283,13 @@ class Study:
             workers: How many evaluations to keep running. The default is the executor's size.
             checkpoint: A file to `save` to after every result.
             progress: Whether to show a progress bar.
+            parameters: Whether ``fn`` takes the arm's row of `pool`, as a dict, in place of its position.
         """
         if not callable(fn):
             raise ValueError(f"fn must be a function of an arm's position; got {fn!r}.")
         capacity = None if workers is None else whole_number(workers, "workers", 1)
         with closing(workers_for(executor)) as pool:
-            Runner(self, fn, pool, checkpoint).run(capacity or pool.capacity, progress)
+            Runner(self, fn, pool, checkpoint, parameters).run(capacity or pool.capacity, progress)
         return self.result()
 
     def save(self, path: str | os.PathLike[str], *, overwrite: bool = False) -> None:

@@ -39,8 +39,8 @@ class Workers:
         """The number of workers, which `concurrent.futures` has no public way to ask."""
         return getattr(self._executor, "_max_workers", None) or os.cpu_count() or 1
 
-    def submit(self, function: Callable[[int], Any], arm: int) -> Future[Any]:
-        return self._executor.submit(function, arm)
+    def submit(self, function: Callable[..., Any], *arguments: Any) -> Future[Any]:
+        return self._executor.submit(function, *arguments)
 
     def cancel(self, future: Future[Any]) -> bool:
         """Withdraw a call, if it has not started."""
@@ -57,19 +57,19 @@ class Workers:
 class _Inline(Workers):
     inline, capacity = True, 1
 
-    def submit(self, function: Callable[[int], Any], arm: int) -> Future[Any]:
+    def submit(self, function: Callable[..., Any], *arguments: Any) -> Future[Any]:
         future: Future[Any] = Future()
         try:
-            future.set_result(function(arm))
+            future.set_result(function(*arguments))
         except Exception as error:
             future.set_exception(error)
         return future
 
 
-def _deaf_to_ctrl_c(function: Callable[[int], Any], arm: int) -> Any:
+def _deaf_to_ctrl_c(function: Callable[..., Any], *arguments: Any) -> Any:
     """Runs in a worker. It stays deaf afterwards, since an idle worker that dies breaks its whole pool."""
     signal.signal(signal.SIGINT, signal.SIG_IGN)
-    return function(arm)
+    return function(*arguments)
 
 
 class _Processes(Workers):
@@ -77,13 +77,13 @@ class _Processes(Workers):
 
     _replaced = False
 
-    def submit(self, function: Callable[[int], Any], arm: int) -> Future[Any]:
+    def submit(self, function: Callable[..., Any], *arguments: Any) -> Future[Any]:
         if not hasattr(signal, "pthread_sigmask"):  # Windows
-            return self._executor.submit(_deaf_to_ctrl_c, function, arm)
+            return self._executor.submit(_deaf_to_ctrl_c, function, *arguments)
         # A worker that starts now inherits the mask, which shields it until its first call.
         mask = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
         try:
-            return self._executor.submit(_deaf_to_ctrl_c, function, arm)
+            return self._executor.submit(_deaf_to_ctrl_c, function, *arguments)
         finally:
             signal.pthread_sigmask(signal.SIG_SETMASK, mask)
 

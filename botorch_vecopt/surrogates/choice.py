@@ -24,7 +24,7 @@ def surrogate_for(needs: Needs, domain: Domain, model: Factory | None = None) ->
         raise ValueError("PSIPS(linear=True) needs a pool with features that vary.")
     if needs.form == "linear" and (width := domain.one_hot(domain.features[:1]).shape[1]) > MAX_FEATURES:
         raise ValueError(
-            f"PSIPS(linear=True) takes {MAX_FEATURES:,} features at most, and each level of a category is one; "
+            f"PSIPS(linear=True) takes {MAX_FEATURES:,} features at most, counting each level of a category; "
             f"this pool has {width:,}. Use Challenger, the default, or drop the column."
         )
     if needs.form == "independent" or not domain.has_features:

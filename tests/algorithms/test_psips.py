@@ -1,4 +1,5 @@
 import numpy as np
+import pandas as pd
 import pytest
 
 from botorch_vecopt import PSIPS, Challenger, Cone, Study, score
@@ -39,3 +40,9 @@ def test_a_concentrated_posterior_still_gives_a_proposal():
     study = Study(3, 2, 0, algorithm=PSIPS(), noise_std=1e-9, delta=1e-12, seed=0)
     run(study, noisy(np.array([[1.0, 0], [0, 1], [-1, -1]]), 1e-9))
     assert study.result().certified and study.result().pareto.tolist() == [0, 1]
+
+
+def test_a_category_too_large_for_a_linear_model_is_refused():
+    pool = pd.DataFrame({"kind": [f"k{number % 3000}" for number in range(6000)]})
+    with pytest.raises(ValueError, match="1,024 features at most"):
+        Study(pool, 2, algorithm=PSIPS(linear=True))

@@ -191,7 +191,7 @@ def test_a_new_strategy_with_a_larger_budget_goes_on_from_the_grown_pool():
     run(client)
     before = get_result(client).to_frame()[["a", "b"]]
     client.set_generation_strategy(ParetoSetStrategy(epsilon=0.01, noise_std=0, max_evaluations=24))
-    assert len(before) > 256 and get_result(client).to_frame()[["a", "b"]].equals(before)
+    assert len(before) > 256 and get_result(client).to_frame()[["a", "b"]][: len(before)].equals(before)
     assert len(run(client)) == 8
 
 

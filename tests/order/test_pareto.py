@@ -4,7 +4,7 @@ import torch
 
 from benchmarks.tables import CONES, PAPER
 from botorch_vecopt import Cone, score
-from botorch_vecopt.order.pareto import nondominated
+from botorch_vecopt.order.pareto import nondominated, weakly_above
 
 
 @pytest.mark.parametrize("facets", [1, 2, 3, 6])
@@ -49,3 +49,13 @@ def test_scores(returned, f1, cover, contain):
 def test_at_zero_epsilon_only_the_exact_set_succeeds():
     Y = [[1, 0], [1, 0], [1, -1]]
     assert [score(Y, arms, 0).cover for arms in ([0, 1], [0], [0, 1, 2])] == [True, False, False]
+
+
+@pytest.mark.parametrize("facets", [2, 9, 20])
+@pytest.mark.parametrize("strictly", [False, True])
+def test_comparisons_agree_with_broadcasting(facets, strictly):
+    generator = torch.Generator().manual_seed(facets)
+    lower, upper = (torch.randint(30, (3, size, facets), generator=generator).double() for size in (40, 50))
+    upper[:, :2] = lower[:, :2] + torch.tensor([[0], [1]])
+    gaps = upper[:, None] - lower[:, :, None]
+    assert weakly_above(lower, upper, strictly).equal((gaps > 0 if strictly else gaps >= 0).all(-1))

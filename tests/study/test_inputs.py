@@ -17,7 +17,7 @@ X, Y = arc(30)
         ({"pool": 0}, "empty"),
         ({"pool": X[:0]}, "empty"),
         ({"pool": 10**9}, "5,000,000 arms"),
-        ({"pool": [[1.0], [np.nan]]}, "NaN"),
+        ({"pool": torch.tensor([[0.0, 0.0], [1.0, 2.0]])}, "bounds.*Space"),
         ({"pool": [[1.0], [np.inf]]}, "infinite"),
         ({"objectives": 33}, "1 to 32 objectives"),
         ({"objectives": ["a", "-a"]}, "twice"),

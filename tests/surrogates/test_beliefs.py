@@ -10,9 +10,10 @@ from torch.testing import assert_close
 
 from botorch_vecopt import LMCModel
 from botorch_vecopt.domains.base import Domain
+from botorch_vecopt.models import conditioning
 from botorch_vecopt.models.evidence import KnownNoise, fold
 from botorch_vecopt.models.tally import Tally
-from botorch_vecopt.surrogates.beliefs import base, external, gaussian_process
+from botorch_vecopt.surrogates.beliefs import base, external
 from botorch_vecopt.surrogates.beliefs.external import ModelBelief
 from botorch_vecopt.surrogates.beliefs.fantasy import Fantasy
 from botorch_vecopt.surrogates.beliefs.gaussian_process import GaussianProcessBelief
@@ -105,7 +106,7 @@ def test_draws_over_many_arms_keep_each_arms_law_and_its_link_to_the_anchors(nam
 @pytest.mark.parametrize("calibrate", [False, True])
 @pytest.mark.parametrize("kept", [0, 2**25])
 def test_the_pools_posterior_equals_the_models(latents, calibrate, kept, monkeypatch):
-    monkeypatch.setattr(gaussian_process, "_MAX_KEPT", kept)
+    monkeypatch.setattr(conditioning, "_MAX_KEPT", kept)
     model = lmc(latents, calibrate)
     belief, posterior = process(model), model.posterior(X[ARMS])
     assert_close(belief.mean[ARMS], posterior.mean)

@@ -1,0 +1,179 @@
+import pickle
+import subprocess
+import sys
+
+import numpy as np
+import optuna
+import pandas as pd
+import pytest
+from optuna.storages.journal import JournalFileBackend, JournalStorage
+from optuna.trial import TrialState
+
+from botorch_vecopt import Cone
+from botorch_vecopt.optuna import ParetoSetSampler, forecast, get_result
+from botorch_vecopt.optuna.spaces import axes_of, distributions_of
+
+pytestmark = pytest.mark.filterwarnings("ignore::optuna.exceptions.ExperimentalWarning")
+
+
+def study_for(storage=None, sampler=None, **settings):
+    sampler = sampler or ParetoSetSampler(**{"epsilon": 0.05, "noise_std": 0, "seed": 0} | settings)
+    study = optuna.create_study(
+        directions=["maximize", "minimize"], sampler=sampler, storage=storage, study_name="s"
+    )
+    study.set_metric_names(["gain", "loss"])
+    return study
+
+
+def grid(trial):
+    """The front is b = 0."""
+    a, b = trial.suggest_int("a", 0, 7), trial.suggest_int("b", 0, 4)
+    return np.sqrt(a + 1) - 0.3 * b, 0.2 * a + 0.3 * b
+
+
+def branching(trial):
+    if trial.suggest_categorical("model", ["tree", "linear", "net"]) == "tree":
+        return 0.1 * trial.suggest_int("depth", 1, 5), 0.5
+    gain = 1 - 0.1 * (np.log10(trial.suggest_float("rate", 1e-4, 1, log=True)) + 2) ** 2
+    if trial.params["model"] == "linear":
+        return gain - 0.8, 0.9
+    widths = [
+        trial.suggest_float(f"width{k}", 0, 1, step=0.25) for k in range(trial.suggest_int("layers", 1, 2))
+    ]
+    return gain - sum(widths), 0.4
+
+
+def returned(result):
+    return sorted(tuple(point.values()) for point in result.parameterizations)
+
+
+def test_it_stops_the_study_with_the_right_answer():
+    study = study_for()
+    study.optimize(grid, 200)
+    result = get_result(study)
+    assert result.certified and len(study.trials) <= 40 and returned(result) == [(a, 0) for a in range(8)]
+    listed = result.shortlist(2)
+    assert listed.parameterizations == [study.trials[numbers[0]].params for numbers in listed.trial_indices]
+    assert forecast(study) == (0, 0)
+    assert returned(get_result(study, cone=Cone.from_tradeoffs({("gain", "loss"): (5, 10)}))) == [(7, 0)]
+
+
+def test_a_conditional_space_is_learned_and_searched():
+    study = study_for(guarantee="regret")
+    study.optimize(branching, 120)
+    best = get_result(study).shortlist(1).parameterizations[0]
+    assert (
+        best["model"] == "net" and "depth" not in best and 3e-3 < best["rate"] < 3e-2 and best["width0"] == 0
+    )
+    axes = axes_of(distributions_of(study.trials), study.trials)
+    assert axes["rate"].parameter.conditions == ((0, (1, 2)),)
+
+
+def test_a_branch_that_no_choice_explains_and_a_moving_range_are_not_asked_forever():
+    def objective(trial):
+        x = trial.suggest_float("x", 0.1, 1)
+        y = trial.suggest_float("y", 0, x)
+        return y + (trial.suggest_float("z", 0, 1) if x > 0.5 else 0), x
+
+    study = study_for()
+    study.optimize(objective, 30)
+    assert len({tuple(trial.params.values()) for trial in study.trials}) > 25
+    assert all(point["y"] <= point["x"] for point in get_result(study).shortlist().parameterizations)
+
+
+@pytest.mark.parametrize("way", ["set_constraint", "attribute", "parameters"])
+def test_constraints(way):
+    def objective(trial):
+        values = grid(trial)
+        trial.set_user_attr("size", trial.params["a"])
+        if way == "set_constraint":
+            trial.set_constraint("large", trial.params["a"] - 4.5)
+        return values
+
+    study = study_for(constraints={"attribute": ["size <= 4.5"], "parameters": ["a + b <= 4"]}.get(way))
+    study.optimize(objective, 200)
+    assert returned(get_result(study)) == [(a, 0) for a in range(5)]
+
+
+def test_a_metric_that_no_trial_reports_is_named():
+    with pytest.raises(ValueError, match="'size', which no trial has reported"):
+        study_for(constraints=["size <= 1"]).optimize(grid, 10)
+
+
+def test_failed_pruned_and_enqueued_trials():
+    def objective(trial):
+        values = grid(trial)
+        if trial.params == {"a": 3, "b": 0}:
+            raise optuna.TrialPruned
+        return (np.nan, np.nan) if trial.params == {"a": 5, "b": 0} else values
+
+    study = study_for()
+    study.enqueue_trial({"a": 7, "b": 4})
+    study.enqueue_trial({"b": 0})
+    study.optimize(objective, 200)
+    result = get_result(study)
+    assert study.trials[0].params == {"a": 7, "b": 4} and study.trials[1].params["b"] == 0
+    assert result.certified and returned(result) == [(a, 0) for a in (0, 1, 2, 4, 6, 7)]
+    assert len(study.get_trials(states=[TrialState.PRUNED])) == 1
+
+
+def test_running_trials_are_not_offered_twice():
+    study = study_for()
+    study.optimize(grid, 10)
+    running = [study.ask() for _ in range(6)]
+    for trial in running:
+        trial.suggest_int("a", 0, 7)
+    assert (
+        len({grid(trial) for trial in running} | {tuple(trial.values) for trial in study.trials[:10]}) == 16
+    )
+
+
+def test_threads_and_a_pool():
+    pool = pd.DataFrame({"a": [0, 2, 2, 7], "b": [0, 0, 3, 1]})
+    study = study_for(pool=pool)
+    study.optimize(grid, 50, n_jobs=3)
+    assert {tuple(trial.params.values()) for trial in study.trials} == set(map(tuple, pool.to_numpy()))
+    assert returned(get_result(study)) == [(0, 0), (2, 0), (7, 1)]
+
+
+@pytest.mark.parametrize("kind", ["sqlite", "journal"])
+def test_two_processes_share_a_storage_and_a_third_reads_the_answer(kind, tmp_path):
+    def storage():
+        return (
+            f"sqlite:///{tmp_path}/db"
+            if kind == "sqlite"
+            else JournalStorage(JournalFileBackend(f"{tmp_path}/db"))
+        )
+
+    study_for(storage())
+    opened = repr(storage()) if kind == "sqlite" else f"JournalStorage(JournalFileBackend('{tmp_path}/db'))"
+    script = (
+        "from tests.optuna.test_sampler import *; sampler = ParetoSetSampler(epsilon=0.05, noise_std=0);"
+        f"optuna.load_study(study_name='s', storage={opened}, sampler=sampler).optimize(grid, 100)"
+    )
+    assert [worker.wait() for worker in [subprocess.Popen([sys.executable, "-c", script]) for _ in "ab"]] == [
+        0,
+        0,
+    ]
+    study = optuna.load_study(study_name="s", storage=storage())
+    result = get_result(study)
+    assert result.certified and len(study.trials) < 60 and returned(result) == [(a, 0) for a in range(8)]
+    assert result.epsilon.tolist() == [0.05, 0.05]
+
+
+def test_a_pickled_study_goes_on_the_same_and_reading_changes_nothing():
+    study = study_for(noise_std=None, epsilon=None)
+    study.optimize(branching, 14)
+    twin = pickle.loads(pickle.dumps(study))
+    get_result(twin)
+    study.optimize(branching, 5), twin.optimize(branching, 5)
+    assert [trial.params for trial in twin.trials] == [trial.params for trial in study.trials]
+
+
+def test_another_samplers_study_is_judged():
+    study = study_for(sampler=optuna.samplers.GridSampler({"a": range(8), "b": range(5)}))
+    with pytest.raises(ValueError, match="no completed trial"):
+        get_result(study)
+    study.optimize(grid)
+    result = get_result(study, epsilon=0.05, noise_std=0)
+    assert result.certified and returned(result) == [(a, 0) for a in range(8)]
