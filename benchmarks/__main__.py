@@ -15,6 +15,7 @@ SUITES = [
     "peers",
     "bandits",
     "experiments",
+    "campaigns",
     "paper",
     "spaces",
     "speed",

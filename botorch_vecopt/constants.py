@@ -80,6 +80,21 @@ GOOD_SIDE_REACH = 30.0
 # A correlation of the noise is used if it is this many standard errors, and this far, from 0.
 CLEAR_CORRELATION = 3.0, 0.15
 
+# --- Blocks
+
+# The offsets that must be determined by links between blocks before they alone give the offsets' variance.
+OFFSET_FREEDOM = 2.0
+# The least noise beside an offset, in units of ε. Exact links would make the arms' covariance singular.
+LEAST_BLOCKED_NOISE = 0.01
+# Blocks are taken as seeds or examples if none holds an arm twice, and one holds this share of the arms.
+PAIRED_SHARE = 0.8
+
+# --- Slips of the hand
+
+# A value is pointed out if, among this many or more, a gap of so many times the others' range parts it from
+# them, and it is so many deviations from its prediction. A slipped decimal in a typical value is that far.
+SLIP_VALUES, SLIP_EXTENTS, SLIP_DEVIATIONS = 7, 1.5, 6.0
+
 # --- Failures
 
 # An arm is set aside after this many failures in a row, or this many results in a row that lack one metric.

@@ -3,6 +3,7 @@
 from collections import Counter
 from typing import Protocol
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -36,7 +37,7 @@ class Trace:
 def fantasy_over(context: Context, arms: Tensor) -> Fantasy:
     """A fantasy that tracks ``n`` arms and the pending ones."""
     pending = arms.new_tensor([arm for arm, _ in context.pending])
-    return Fantasy(context.belief, torch.cat([arms, pending]).unique())
+    return Fantasy(context.belief, torch.cat([arms, pending]).unique(), context.offset)
 
 
 def greedy_batch(
@@ -56,6 +57,8 @@ def greedy_batch(
     if allowed is not None:
         usable &= torch.isin(fantasy.arms, allowed)
     costs = None if context.costs is None else context.tensor(context.costs)
+    room = np.full(len(arms), count) if context.room is None else context.room[arms]
+    usable &= context.tensor(room > 0)
     requests: list[Request] = []
     while len(requests) < count:
         if costs is None:
@@ -66,9 +69,14 @@ def greedy_batch(
             break
         best = int(gains.argmax())
         index, metric = (best, None) if costs is None else divmod(best, len(costs))
-        step = min(max(counts[index] // 20, count // 6), counts[index] // 4, count - len(requests))
+        step = min(
+            max(counts[index] // 20, count // 6), counts[index] // 4, count - len(requests), room[index]
+        )
         repeats = max(1, int(step)) if noisy[index] else 1
         counts[index] += repeats
+        room[index] -= repeats * (metric is None)
+        if room[index] <= 0:
+            usable[index] = False
         requests += [(arms[index], metric)] * repeats
         if len(requests) < count:
             criterion.update(index, *fantasy.condition(index, metric, repeats))

@@ -1,5 +1,7 @@
 """Choosing arms by their expected improvement, while a space's front is still far off."""
 
+from dataclasses import replace
+
 from torch import Tensor
 
 from botorch_vecopt.algorithms.batches import fantasy_over, greedy_batch
@@ -22,7 +24,7 @@ def improvable(context: Context) -> bool:
 
 def improving_batch(context: Context, count: int) -> list[Request]:
     """Each pick takes the earlier ones as evaluated, with the values that are expected of them."""
-    context = context.believing(belief := context.belief.typical())
+    context = replace(context.believing(belief := context.belief.typical()), offset=None)
     assert context.prospects is not None
     arms = context.tensor(context.prospects[-max(_MAX_CANDIDATES, 4 * count) :])
     fantasy = fantasy_over(context, arms)

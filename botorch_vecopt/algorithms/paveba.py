@@ -15,7 +15,7 @@ from botorch_vecopt.algorithms.batches import largest_traces
 from botorch_vecopt.algorithms.challenger import stop_if_confident
 from botorch_vecopt.algorithms.elimination import Sets, eliminate
 from botorch_vecopt.constants import REOPENING_GROWTH
-from botorch_vecopt.inference.context import Context, Request
+from botorch_vecopt.inference.context import Context, Request, Stream
 from botorch_vecopt.inference.stopping import Stop
 from botorch_vecopt.regions.pairs import IntersectedPairs, Pairs
 from botorch_vecopt.regions.shapes import Balls, Boxes, Ellipsoids, Regions
@@ -171,7 +171,7 @@ class PaVeBa(_Elimination):
     def decide(self, state: Rounds, context: Context) -> Decision[Rounds]:
         needed = np.ones(len(context.ranked), dtype=int) if state.needed is None else state.needed
         counts = context.counts[context.ranked]
-        if (counts < needed).any():
+        if ((counts < needed) & context.available[context.ranked]).any():
             return Decision(replace(state, needed=needed))
         decision = super().decide(state, context)
         active = np.isin(context.ranked, _active(decision.state, context)) & (decision.stop is None)
@@ -183,6 +183,8 @@ class PaVeBa(_Elimination):
         waiting = Counter(arm for arm, _ in context.pending)
         short = context.ranked[context.counts[context.ranked] < decision.state.needed]
         short = short[context.belief.covariance[context.tensor(short)].flatten(1).any(1).cpu().numpy()]
+        if context.offset is not None:  # In the same order, each round's blocks would never be linked.
+            short = context.generator(Stream.PROPOSAL).permutation(short)
         requests: list[Request] = [(arm, None) for arm in short.tolist() if not waiting[arm]]
         return decision.state, requests[:count]
 

@@ -7,7 +7,7 @@ from ax.core.experiment import Experiment
 from botorch_vecopt.ax.run import replay_of
 from botorch_vecopt.ax.strategy import ParetoSetStrategy
 from botorch_vecopt.order.cone import Cone
-from botorch_vecopt.trials.replay import Replay
+from botorch_vecopt.trials.replay import Functions, Replay
 from botorch_vecopt.trials.result import TrialResult, result_of
 from botorch_vecopt.trials.settings import Settings
 
@@ -57,5 +57,5 @@ def _run_of(client: Any, changes: dict[str, Any]) -> Replay:
 def run_for(experiment: Experiment, strategy: Any, changes: dict[str, Any]) -> Replay:
     """The run as it stands, under the strategy's settings with the ``changes`` that are not None."""
     if not isinstance(strategy, ParetoSetStrategy):
-        return replay_of(experiment, Settings().changed(changes), None, trials_only=True)
+        return replay_of(experiment, Settings().changed(changes), None, Functions(), trials_only=True)
     return strategy.run(experiment, strategy.settings().changed(changes))

@@ -31,7 +31,7 @@ def problem_of(experiment: Experiment, settings: Settings) -> tuple[Problem, lis
     problem = settings.problem(names, constraints)
     metrics = [sums.get(str(name), [(str(name), 1.0)]) for name in problem.metrics]
     if np.isscalar(settings.noise_std):  # One number is the noise of each of Ax's metrics.
-        squares = [sum(weight**2 for _, weight in terms) for terms in metrics]
+        squares = np.array([sum(weight**2 for _, weight in terms) for terms in metrics])[problem.is_measured]
         problem = replace(problem, noise=replace(problem.noise, variance=problem.noise.variance * squares))
     return problem, metrics
 

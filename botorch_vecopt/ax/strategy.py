@@ -2,6 +2,7 @@
 
 import time
 import weakref
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import lru_cache
 from types import SimpleNamespace
@@ -25,16 +26,17 @@ from ax.storage.json_store.registry import CORE_DECODER_REGISTRY, CORE_ENCODER_R
 from botorch_vecopt.algorithms.base import Algorithm
 from botorch_vecopt.ax import migration, pages, restoration
 from botorch_vecopt.ax.run import replay_of
+from botorch_vecopt.domains.known import Known, read_known
 from botorch_vecopt.order.cone import Cone
 from botorch_vecopt.surrogates.external import Factory
-from botorch_vecopt.trials.replay import Replay, Stored
+from botorch_vecopt.trials.replay import Functions, Replay, Stored
 from botorch_vecopt.trials.settings import Settings, pool_rows
 
 _NAME = "ParetoSet"
 _MAX_PROBED = 64
 # These are kept apart from Ax's objects, since Ax compares and copies their attributes to store them.
 _ADAPTERS: dict[int, tuple[Data, Any, Adapter]] = {}
-_MODELS: dict[int, Factory | None] = {}
+_FUNCTIONS: dict[int, Functions] = {}
 _STATES: dict[int, str] = {}  # each experiment's newest state, which a new strategy takes over
 
 
@@ -94,6 +96,8 @@ class ParetoSetStrategy(GenerationStrategy):
         pool: A DataFrame of parameterizations. By default a small finite space is enumerated, and any
             other is sampled, and then searched as the run goes.
         seed: By default it is drawn at the first suggestion, under the client's ``random_seed``.
+        known: A dict of functions of a parameterization, by the name of the metric that each gives.
+        block: The key of a trial's ``run_metadata`` that holds the label of its block.
 
     Example::
 
@@ -116,6 +120,10 @@ class ParetoSetStrategy(GenerationStrategy):
         seed: int | None = None,
         model: Factory | None = None,
         bounds: Any = None,
+        *,
+        known: Sequence[str] | Known | None = None,
+        max_replicates: int | None = None,
+        block: str = "block",
     ) -> None:
         rows = None if pool is None else pool_rows(pool)
         settings = Settings(
@@ -130,10 +138,13 @@ class ParetoSetStrategy(GenerationStrategy):
             seed,
             model is not None,
             bounds,
+            known=list(read_known(known)),
+            max_replicates=max_replicates,
+            block=block,
         )
         super().__init__(nodes=[ParetoSetNode(pages.pack("settings", {}))], name=_NAME)
         pages.write(self, "settings", pages.pack("settings", settings.to_dict()))
-        self.model = model
+        self._assign(model=model, known=read_known(known))
 
     @property
     def model(self) -> Factory | None:
@@ -141,12 +152,28 @@ class ParetoSetStrategy(GenerationStrategy):
 
         It is never stored: assign it again to a loaded strategy.
         """
-        return _MODELS.get(id(self))
+        return self._functions.model
 
     @model.setter
     def model(self, factory: Factory | None) -> None:
-        _MODELS[id(self)] = factory
-        weakref.finalize(self, _MODELS.pop, id(self), None)
+        self._assign(model=factory)
+
+    @property
+    def known(self) -> Known:
+        """The functions of the known metrics. Like `model`, they are assigned again to a loaded strategy."""
+        return self._functions.known
+
+    @known.setter
+    def known(self, functions: Known) -> None:
+        self._assign(known=read_known(functions))
+
+    @property
+    def _functions(self) -> Functions:
+        return _FUNCTIONS.get(id(self), Functions())
+
+    def _assign(self, **functions: Any) -> None:
+        _FUNCTIONS[id(self)] = replace(self._functions, **functions)
+        weakref.finalize(self, _FUNCTIONS.pop, id(self), None)
 
     def __setattr__(self, name: str, value: Any) -> None:
         # Ax sets these two directly, in either order, when it loads a strategy or hands it to a client.
@@ -189,7 +216,7 @@ class ParetoSetStrategy(GenerationStrategy):
                 "This strategy was saved with a model of your own. Assign it again: "
                 "client._generation_strategy.model = factory."
             )
-        return replay_of(experiment, settings, self.stored(), self.model, data)
+        return replay_of(experiment, settings, self.stored(), self._functions, data)
 
     def gen(
         self,
@@ -234,7 +261,7 @@ class ParetoSetStrategy(GenerationStrategy):
         return count if count < _MAX_PROBED else -1, done
 
     def clone_reset(self) -> "ParetoSetStrategy":
-        clone = ParetoSetStrategy(model=self.model)
+        clone = ParetoSetStrategy(model=self.model, known=self.known)
         pages.write(clone, "settings", pages.read(self, "settings"))
         return clone
 

@@ -17,7 +17,7 @@ _FINE = 1e-8  # the tolerance below which ten decimals are too few
 
 
 def read_trials(
-    experiment: Experiment, data: Data | None, metrics: list[Terms], epsilon: np.ndarray
+    experiment: Experiment, data: Data | None, metrics: list[Terms], epsilon: np.ndarray, block: str
 ) -> tuple[Trials, list[str], list[str]]:
     """An entry for each arm of each trial that is not stale. Only a completed one has values: its latest.
 
@@ -60,6 +60,7 @@ def read_trials(
         retired=retired,
         values=values,
         errors=np.where(np.isnan(values), np.nan, np.sqrt(variances)),
+        blocks=[trial.run_metadata.get(block) for trial, _ in entries],
     )
     return trials, fine, coarse
 

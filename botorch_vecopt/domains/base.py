@@ -13,8 +13,9 @@ from botorch_vecopt.problem.improvement import Improvement
 
 MAX_ARMS, MAX_FEATURES = 5_000_000, 1024
 
-Outlook = Callable[[Tensor], tuple[Tensor, Tensor, Tensor]]
-"""Maps ``n × d`` features to ``n × T`` means, ``n × T × T`` covariances, and whether each is viable."""
+Outlook = Callable[[Tensor, Tensor | None], tuple[Tensor, Tensor, Tensor]]
+"""Maps ``n × d`` features and any known metrics to ``n × T`` means, their covariances, and ``n`` viabilities.
+"""
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,6 +32,8 @@ class Domain:
     ranked: np.ndarray  # the arms that an answer is about
     has_features: bool = True
     has_targets: bool = False  # whether the ranked arms were given apart from the candidates
+    known: Tensor | None = None  # K × k: the metrics that are known in advance
+    barred: np.ndarray | None = None  # the arms that break a filter
 
     def __len__(self) -> int:
         return len(self.features)

@@ -1,18 +1,21 @@
 """A table of arms as the numbers that a kernel needs."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 import torch
 
 from botorch_vecopt.domains.base import Domain
-from botorch_vecopt.domains.table import append_rows, leaked, numbers_in
-from botorch_vecopt.order.names import Name
+from botorch_vecopt.domains.known import Known, finite, known_values
+from botorch_vecopt.domains.table import append_rows, leaked, numbers_in, records
+from botorch_vecopt.problem.constraints import Relation
+from botorch_vecopt.problem.problem import Problem
 
 
 def encode(
-    pool: pd.DataFrame, targets: pd.DataFrame | None, metrics: Sequence[Name], device: torch.device
+    pool: pd.DataFrame, targets: pd.DataFrame | None, problem: Problem, known: Known, device: torch.device
 ) -> Domain:
     """Encode the pool. A target that equals one of its rows is that arm, and no metric is a feature."""
     table, ranked = pool, np.arange(len(pool))
@@ -29,7 +32,8 @@ def encode(
     features: list[np.ndarray] = []
     categorical = []
     for name in sorted(
-        set(table) - set(leaked(table, metrics)), key=lambda name: (isinstance(name, str), name)
+        set(table) - set(leaked(table, [*problem.metrics, *known])),
+        key=lambda name: (isinstance(name, str), name),
     ):
         numbers, codes = _parts(table[name])
         if codes.any():
@@ -42,9 +46,38 @@ def encode(
                 columns[-1][active] = scaled(numbers[active])
     arrays = (np.stack(parts or [np.zeros(len(table))], axis=1) for parts in (values, features))
     linear, curved = (torch.as_tensor(array, device=device) for array in arrays)
-    return Domain(
+    domain = Domain(
         curved, linear, tuple(categorical), np.arange(len(pool)), ranked, bool(values), targets is not None
     )
+    exact = [_known_column(table, name, known) for name in problem.known]
+    return replace(
+        domain,
+        known=curved.new_tensor(np.stack(exact, axis=1)) if exact else None,
+        barred=breaking(table, problem.filters),
+    )
+
+
+def _known_column(table: pd.DataFrame, name: str, known: Known) -> np.ndarray:
+    if known[name] is not None:
+        return known_values(known, [name], records(table))[:, 0]
+    return finite(table[name].astype(object), name, "row {} of the pool".format)
+
+
+def breaking(table: pd.DataFrame, filters: Sequence[Relation]) -> np.ndarray:
+    """The rows that break a filter. One does not bind where a parameter that it names is no number."""
+    broken = np.zeros(len(table), dtype=bool)
+    for relation in filters:
+        columns = [
+            numbers_in(table[name].astype(object) if table[name].dtype == "category" else table[name])
+            for name in relation.weights
+        ]
+        for name, column in zip(relation.weights, columns, strict=True):
+            if np.isnan(column).all():
+                raise ValueError(f"A constraint names the pool's column {name!r}, which holds no numbers.")
+        terms = np.stack(columns, axis=1) * list(relation.weights.values())
+        excess, rounding = terms.sum(1) - relation.bound, 1e-7 * np.abs(terms).sum(1)  # that of float32
+        broken |= (np.abs(excess) if relation.equality else excess) > rounding
+    return np.flatnonzero(broken)
 
 
 def _parts(column: pd.Series) -> tuple[np.ndarray, np.ndarray]:

@@ -1,7 +1,9 @@
 """Arms that are points of a search space, and the searches that add to them."""
 
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from typing import Self
+from functools import partial
+from typing import Any, Self
 
 import numpy as np
 import torch
@@ -10,6 +12,7 @@ from torch import Tensor
 from botorch_vecopt.constants import FIRST_POOL, JOINING_GAINS
 from botorch_vecopt.domains.ascent import ascend
 from botorch_vecopt.domains.base import Domain, Outlook
+from botorch_vecopt.domains.known import Known, known_values
 from botorch_vecopt.domains.search_space import SearchSpace, keys
 from botorch_vecopt.order.pareto import blocks
 from botorch_vecopt.problem.draws import feasible_front
@@ -34,6 +37,7 @@ class SpaceDomain(Domain):
     space: SearchSpace
     points: np.ndarray  # K × d
     sample: bool
+    known_at: Callable[[np.ndarray], np.ndarray] | None = None  # ``n × d`` points to ``n × k`` known metrics
 
     @classmethod
     def of(cls, space: SearchSpace, points: np.ndarray, sample: bool, outside: int = 0) -> Self:
@@ -43,6 +47,18 @@ class SpaceDomain(Domain):
         return cls(
             features, features, space.categorical, arms, arms, space=space, points=points, sample=sample
         )
+
+    def knowing(
+        self,
+        known: Known,
+        names: Sequence[str],
+        parameterizations: Callable[[np.ndarray], list[dict[str, Any]]],
+    ) -> Self:
+        """This domain, with the metrics ``names`` known at every point of the space."""
+        if not names:
+            return self
+        known_at = partial(_known_at, known, names, parameterizations)
+        return replace(self, known_at=known_at, known=self.features.new_tensor(known_at(self.points)))
 
     @property
     def grows(self) -> bool:
@@ -58,13 +74,23 @@ class SpaceDomain(Domain):
             return self
         points = np.vstack([self.points, *new])
         features = self.features.new_tensor(self.space.features(points))
-        arms = np.arange(self.candidates[0], len(points))
+        arms, known = np.arange(self.candidates[0], len(points)), self._known(points[len(self) :])
+        known = None if known is None or self.known is None else torch.cat([self.known, known])
         return replace(
-            self, features=features, linear_features=features, candidates=arms, ranked=arms, points=points
+            self,
+            features=features,
+            linear_features=features,
+            candidates=arms,
+            ranked=arms,
+            points=points,
+            known=known,
         )
 
     def _predicted(self, outlook: Outlook, points: np.ndarray) -> tuple[Tensor, Tensor, Tensor]:
-        return outlook(self.features.new_tensor(self.space.features(points)))
+        return outlook(self.features.new_tensor(self.space.features(points)), self._known(points))
+
+    def _known(self, points: np.ndarray) -> Tensor | None:
+        return None if self.known_at is None else self.features.new_tensor(self.known_at(points))
 
     def climbed(
         self, outlook: Outlook, improvement: Improvement, ranked: np.ndarray, generator: np.random.Generator
@@ -138,6 +164,15 @@ class SpaceDomain(Domain):
                 best[scores[1, :, goal.num_facets :].amin(1).topk(min(8, len(points))).indices] = True
             points, scores = points[best.numpy()], scores[:, best]
         return points, scores
+
+
+def _known_at(
+    known: Known,
+    names: Sequence[str],
+    parameterizations: Callable[[np.ndarray], list[dict[str, Any]]],
+    points: np.ndarray,
+) -> np.ndarray:
+    return known_values(known, names, parameterizations(points))
 
 
 def _spread(goal: Goal, scores: Tensor, front: Tensor, gain: float) -> list[int]:

@@ -1,6 +1,7 @@
 """The levels of a categorical column, however they were typed."""
 
 import math
+import re
 import warnings
 from collections.abc import Iterable, Sequence
 from numbers import Real
@@ -58,3 +59,31 @@ def _warn_of_case(levels: Sequence[Label], what: str) -> None:
                 stacklevel=2,
             )
             return
+
+
+def block_label(value: Any) -> Label | None:
+    """A label in the one form that it keeps through a file: 3, 3.0 and "3" are one, as are a day and its
+    text.
+    """
+    value = value.item() if hasattr(value, "ndim") and not isinstance(value, np.datetime64) else value
+    value = pd.Timestamp(value) if isinstance(value, np.datetime64) else value
+    if (pd.api.types.is_scalar(value) and pd.isna(value)) or (value := clean(value)) == "":
+        return None
+    if isinstance(value, str):
+        return int(value) if re.fullmatch(r"0|-?[1-9][0-9]{0,17}", value) else value.removesuffix(" 00:00:00")
+    return int(value) if value % 1 == 0 else value
+
+
+def block_codes(given: Sequence[Any], labels: list[Label]) -> tuple[np.ndarray, list[Label]]:
+    """Each row's index among ``labels``, or −1 if it has none; and the labels, with any new ones added."""
+    if all(value is None for value in given):
+        return np.full(len(given), -1), labels
+    cells, distinct = pd.factorize(
+        pd.Series([tuple(v) if isinstance(v, list) else v for v in given], dtype=object)
+    )
+    codes = dict(zip(labels, range(len(labels)), strict=True))
+    found = [
+        -1 if (label := block_label(value)) is None else codes.setdefault(label, len(codes))
+        for value in distinct
+    ]
+    return np.array([*found, -1])[cells], list(codes)

@@ -64,8 +64,11 @@ class SearchSpace:
 
     def contains(self, points: np.ndarray) -> np.ndarray:
         """``n``: which points may be proposed."""
-        allowed = np.where(self.active(points), self._each("allows", points), np.isnan(points))
-        return np.all(np.hstack([allowed, ~self._broken(points)]), axis=1)
+        return ~np.any(np.hstack([self.misfits(points), self._broken(points)]), axis=1)
+
+    def misfits(self, points: np.ndarray) -> np.ndarray:
+        """``n × d``: the values that their parameters do not allow."""
+        return ~np.where(self.active(points), self._each("allows", points), np.isnan(points))
 
     def read(self, numbers: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """``n × d`` numbers as points, with rounding undone, and which of them lack no active parameter."""

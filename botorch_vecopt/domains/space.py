@@ -25,6 +25,7 @@ class Axis:
 
     parameter: Parameter
     choices: tuple[Any, ...] | None = None  # a value for each level
+    name: str | None = None  # the parameter's, where it has one axis for each of several branches
 
     @classmethod
     def of_range(cls, low: float, high: float, log: bool, integer: bool) -> Self:
@@ -64,7 +65,13 @@ class Axis:
     def number(self, value: Any) -> float:
         """A value as a point holds it, or NaN if it has no place there."""
         if self.numeric:
-            return float(value if isinstance(value, Real) else pd.to_numeric(str(value), errors="coerce"))
+            return float(
+                value
+                if isinstance(value, Real)
+                else math.nan
+                if value is None
+                else pd.to_numeric(str(value), errors="coerce")
+            )
         choices = list(enumerate(self.choices or ()))
         exact = (code for code, choice in choices if type(choice) is type(value) and choice == value)
         return float(next(exact, next((code for code, choice in choices if same(value, choice)), math.nan)))
@@ -114,7 +121,7 @@ class Points:
         for name in (name for relation in relations for name in relation.weights):
             if not axes[name].numeric:
                 raise ValueError(f"A constraint names {name!r}, whose choices are not numbers.")
-        self.axes = axes
+        self.axes, self._names = axes, [axis.name or key for key, axis in axes.items()]
         self.space = SearchSpace.of({name: axis.parameter for name, axis in axes.items()}, relations)
 
     @classmethod
@@ -126,7 +133,7 @@ class Points:
         """The active parameters of ``n × d`` points."""
         columns = [axis.values(column) for axis, column in zip(self.axes.values(), points.T, strict=True)]
         return [
-            {name: value for name, value, gap in zip(self.axes, row, gaps, strict=True) if not gap}
+            {name: value for name, value, gap in zip(self._names, row, gaps, strict=True) if not gap}
             for row, gaps in zip(zip(*columns, strict=True), np.isnan(points).tolist(), strict=True)
         ]
 
@@ -144,7 +151,7 @@ class Points:
     def trial_points(self, rows: Sequence[Mapping[str, Any]]) -> tuple[np.ndarray, np.ndarray]:
         """The ``n × d`` points of parameterizations, maybe out of bounds, and which of them could be read."""
         numbers = [
-            [axis.number(row[name]) if name in row else math.nan for name, axis in self.axes.items()]
+            [axis.number(row.get(name)) for name, axis in zip(self._names, self.axes.values(), strict=True)]
             for row in rows
         ]
         return self.space.read(np.reshape(numbers, (-1, self.space.width)))
@@ -153,9 +160,10 @@ class Points:
         """The ``n × d`` points of rows, which must lie in the space."""
         points, readable = self.trial_points(rows)
         if not (inside := readable & self.space.contains(points)).all():
-            raise ValueError(
-                f"Row {inside.argmin()} is not in the space of {list(self.axes)}: {rows[inside.argmin()]}."
-            )
+            row = int(inside.argmin())
+            names = np.array(self._names)[self.space.misfits(points[row, None])[0]].tolist()
+            fault = f"its value of {names[0]!r} is not allowed" if names else "it breaks a constraint"
+            raise ValueError(f"Row {row} is not in the space, since {fault}: {rows[row]}.")
         return points
 
 
@@ -192,6 +200,10 @@ def _choices(name: str, choices: Sequence[Any], log: bool | None = None) -> Axis
         value for value in choices if not isinstance(value, str | int | float | None) or value != value
     ]:
         raise ValueError(f"The choices of {name!r} must be text, numbers, Booleans or None; got {odd[0]!r}.")
+    if len(choices) == 3 and choices[-1] == "log" and all(map(_is_number, choices[:2])):
+        raise ValueError(
+            f"Parameter {name!r} is a list, which means choices. For a range, write {tuple(choices)}."
+        )
     if len({(isinstance(value, bool), value) for value in choices}) < len(choices):
         raise ValueError(f"Parameter {name!r} has one choice twice: {list(choices)}.")
     return Axis.of_choices(choices, log)

@@ -47,6 +47,12 @@ def _has_names(rows: Any) -> bool:
     return isinstance(rows, pd.DataFrame) or isinstance(by_name(first), dict | pd.Series)
 
 
+def records(table: pd.DataFrame) -> list[dict[Name, Any]]:
+    """The rows as dicts of plain values. A missing one is None."""
+    cells = table.astype(object)
+    return cells.where(cells.notna(), None).to_dict("records") or [{} for _ in table.index]
+
+
 def leaked(pool: pd.DataFrame, metrics: Sequence[Name]) -> list[str]:
     """The columns that bear a metric's name."""
     return [name for name in pool if isinstance(name, str) and name.strip() in metrics]
@@ -56,23 +62,30 @@ def _read_column(column: pd.Series, what: str) -> Any:
     if isinstance(column.dtype, pd.CategoricalDtype):
         codes, levels = merged(column.cat.categories, what)
         return pd.Categorical.from_codes(np.append(codes, -1)[column.cat.codes], levels, column.cat.ordered)
-    if column.dtype.kind in "OUS":
+    if column.dtype.kind in "OUS" or (column.dtype.kind in "iub" and column.hasnans):
         cells = _cells(column)
-        numbers = pd.to_numeric(cells, errors="coerce")
-        if numbers.isna().any():
-            return _with_labels(cells, numbers, what)
+        numbers, flags = pd.to_numeric(cells, errors="coerce"), cells.map(type).eq(bool).to_numpy()
+        if numbers.isna().any() or flags.any() != flags.all():
+            return _with_labels(cells, numbers.astype(float).mask(flags), what)
         column = numbers
     values = as_numbers(column, what)
     if np.isinf(values).any():
         raise ValueError(f"{what} has an infinite value in row {int(np.isinf(values).argmax())}.")
     if np.isnan(values).any():
-        return values
+        # pandas has made floats of integers beside a None.
+        whole = (np.nan_to_num(values) % 1 == 0).all() and np.nanmax(np.abs(values), initial=0) < 2**53
+        return _cells(pd.Series(values).astype("Int64")) if whole else values
     return column.to_numpy({"b": bool, "i": np.int64, "u": np.int64}.get(column.dtype.kind, float), copy=True)
 
 
 def _cells(column: pd.Series) -> pd.Series:
     """Plain numbers, text without the spaces around it, and None for what is missing."""
-    codes, distinct = pd.factorize(column.astype(object))
+    if column.dtype == object and pd.api.types.infer_dtype(column) != "string":  # True and 1 must stay apart.
+        return pd.Series(
+            [None if gap else clean(cell) for cell, gap in zip(column, column.isna(), strict=True)],
+            dtype=object,
+        )
+    codes, distinct = pd.factorize(column)
     return pd.Series(np.array([*map(clean, distinct), None], dtype=object)[codes], dtype=object)
 
 
@@ -88,19 +101,17 @@ def _with_labels(cells: pd.Series, numbers: pd.Series, what: str) -> Any:
 
     It is mixed if some are, unless two texts spell one ("1.1", "1.10").
     """
-    numeric = np.isfinite(numbers.to_numpy(float)) & ~cells.map(lambda cell: isinstance(cell, bool)).to_numpy(
-        bool
-    )
+    numeric = np.isfinite(numbers.to_numpy())
     spelled = numeric & cells.map(lambda cell: isinstance(cell, str)).to_numpy(bool)
     if not numeric.any() or cells[spelled].nunique() > numbers[spelled].nunique():
         return _categories(cells, [], what)
     mixed = cells.to_numpy(copy=True)
     mixed[spelled] = [clean(pd.to_numeric(text)) for text in cells[spelled]]
-    mixed[~numeric] = [None if cell is None else str(cell) for cell in cells[~numeric]]
-    counts = pd.Series(mixed[~numeric], dtype=object).value_counts()
+    mixed[~numeric] = [cell if isinstance(cell, bool | None) else str(cell) for cell in cells[~numeric]]
+    counts = pd.Series([cell for cell in mixed if isinstance(cell, str)], dtype=object).value_counts()
     if (lone := list(counts.index[counts == 1])) and 2 * numeric.sum() > len(cells):
         warnings.warn(
-            f"{what} has the text {lone[0]!r} once among numbers, in row {int((mixed == lone[0]).argmax())}. "
+            f"{what} has the text {lone[0]!r} once among numbers, at arm {int((mixed == lone[0]).argmax())}. "
             "It is taken as a level of its own. If it is a slip, correct it.",
             stacklevel=2,
         )

@@ -1,5 +1,6 @@
 """The one object that every front door drives."""
 
+from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property
 from typing import Any
@@ -23,8 +24,9 @@ from botorch_vecopt.engine.step import Step
 from botorch_vecopt.engine.summary import summarise
 from botorch_vecopt.inference.assessment import assess
 from botorch_vecopt.inference.context import Request
+from botorch_vecopt.models.blocks import MAX_CELLS
 from botorch_vecopt.problem.problem import Problem
-from botorch_vecopt.problem.units import stated_units
+from botorch_vecopt.problem.units import quartile_units, stated_units
 from botorch_vecopt.surrogates.base import Surrogate
 
 
@@ -55,7 +57,7 @@ class Engine:
             raise ValueError(
                 f"{type(algorithm).__name__} does not support {lacking[0]}. Use Challenger, the default."
             )
-        ledger, state = ledger or Ledger(len(problem.metrics)), state or RunState(stated_units(problem))
+        ledger, state = ledger or Ledger(len(problem.measured)), state or RunState(stated_units(problem))
         self.run = Run(problem, algorithm, surrogate, domain, ledger, state)
         self._check_room(len(ledger.distinct))
         self.run = self.run.with_valid_plan().with_units()
@@ -87,22 +89,25 @@ class Engine:
         return requests
 
     def ask_anyway(self, turn: int) -> int:
-        """An arm for a front door that cannot wait. With nothing to ask, the available arms take turns."""
+        """An arm for a front door that cannot wait. With nothing to ask, the returned arms take turns."""
         if requests := self.ask(1):
             return requests[0][0]
         run, stop = self.run, self._step.stop
-        arms = stop.answer if stop and len(stop.answer) else np.flatnonzero(run.available)
-        arms = arms if len(arms) else run.domain.candidates
+        free, answer = np.flatnonzero(run.available), stop.answer if stop else run.ranked[:0]
+        arms = next(
+            each for each in (np.intersect1d(answer, free), free, answer, run.domain.candidates) if len(each)
+        )
         return int(arms[turn % len(arms)])
 
-    def tell(self, arms: np.ndarray, values: np.ndarray, errors: np.ndarray) -> None:
+    def tell(self, arms: np.ndarray, values: np.ndarray, errors: np.ndarray, blocks: np.ndarray) -> None:
         """Record ``n`` rows, each with ``T`` values and standard errors that are NaN where not given."""
         run, ledger = self.run, self.run.ledger
         self._check_room(
             len(ledger.distinct) + len(set(arms[~np.isnan(values).all(1)].tolist()) - ledger.distinct.keys())
         )
+        _check_blocks(ledger, arms, blocks)
         before = ledger.count
-        ledger.record(arms, values, errors)
+        ledger.record(arms, values, errors, blocks)
         self._go_on(run, run.state)
         if units_sample(before) != units_sample(ledger.count):
             self.run = self.run.with_units()
@@ -110,6 +115,35 @@ class Engine:
     def cancel(self, arms: np.ndarray) -> None:
         self.run.ledger.cancel(arms)
         self._go_on(self.run, self.run.state)
+
+    def exclude(self, arms: set[int]) -> None:
+        """Leave out these arms, and no others."""
+        self.run.ledger.excluded = arms
+        self._go_on(self.run, self.run.state)
+
+    def complete(self, rows: np.ndarray, values: np.ndarray, errors: np.ndarray) -> None:
+        """Fill the gaps in ``n`` earlier rows from ``n × T`` values and standard errors."""
+        ledger = self.run.ledger
+        tables, gaps = np.stack([ledger.values, ledger.errors]), np.isnan(ledger.values[rows])
+        tables[:, rows] = np.where(gaps, np.stack([values, errors]), tables[:, rows])
+        edited = ledger.edited(np.ones(ledger.count, dtype=bool), *tables)
+        for arm, metric in zip(
+            ledger.arms[rows].repeat(gaps.sum(1)).tolist(), gaps.nonzero()[1].tolist(), strict=True
+        ):
+            edited.pending = [*edited.pending]
+            with suppress(ValueError):
+                edited.pending.remove((arm, metric))
+        self._go_on(replace(self.run, ledger=edited), self.run.state.replanned())
+
+    def retract(self, kept: np.ndarray) -> None:
+        """Forget the rows outside the mask ``kept``, and all that was learned from them."""
+        run, state = replace(self.run, ledger=self.run.ledger.edited(kept)), self.run.state
+        state, sampled = replace(state.replanned(), fit=None), int(kept[: state.sampled].sum())
+        if sampled < state.sampled:
+            units = stated_units(run.problem)
+            units = quartile_units(units, run.values[:sampled]) if run.ready and sampled else units
+            state = replace(state, units=units, sampled=sampled)
+        self._go_on(run, state)
 
     def forget_last(self, count: int) -> None:
         """Take back the last ``count`` rows, which are failures."""
@@ -156,6 +190,20 @@ class Engine:
                 f"This model takes {self.run.max_arms:,} distinct evaluated arms at most; these "
                 f"results make {distinct:,}. To treat the arms as independent, give their number as the pool."
             )
+
+
+def _check_blocks(ledger: Ledger, arms: np.ndarray, blocks: np.ndarray) -> None:
+    if (len(ledger.distinct) + len(arms)) * (ledger.count + len(arms)) <= MAX_CELLS or (
+        ledger.tally.blocks is None and blocks.max() < 0
+    ):
+        return
+    codes = np.append(ledger.blocks, blocks)
+    count = np.count_nonzero(np.bincount(codes + 1)[1:]) + (codes < 0).sum()
+    if count < len(codes) and (size := len(ledger.distinct.keys() | set(arms.tolist()))) * count > MAX_CELLS:
+        raise ValueError(
+            f"Evaluated arms times blocks may be {MAX_CELLS:,} at most; these make "
+            f"{size:,} × {count:,}. A row without a label is a block of its own."
+        )
 
 
 def chosen_algorithm(algorithm: Any) -> Algorithm[Any]:

@@ -49,18 +49,21 @@ def forecast(step: Step) -> tuple[float, float]:
     run, context = run.following(run.state.reopened().plan, fit=posterior.fit), posterior.context
     belief, generator = context.belief.unwidened(), context.generator(Stream.FORECAST)
     arms = context.tensor(np.arange(len(run.domain)))
-    truths = belief.mean + belief.sampler(arms)(constants.FORECAST_DRAWS, generator)
-    noise = root(belief.noise(arms))
+    measured = run.problem.is_measured
+    truths = (belief.mean + belief.sampler(arms)(constants.FORECAST_DRAWS, generator))[..., measured]
+    noise = root(belief.expected_noise(arms)[:, measured][..., measured])
     # 2 × draws: the log totals between which each play stopped
     ends = np.log([_played(run, posterior.evidence(), truth, noise, generator) for truth in truths]).T
+    room = run.room(())
+    most = math.inf if room is None or run.domain.grows else int(room[run.available].sum())
     if np.isinf(ends).any():
-        return max(math.floor(np.exp(ends.min())) - count, 1), math.inf
+        return min(max(math.floor(np.exp(ends.min().clip(max=40))) - count, 1), most), most
     totals, within = ends.mean(0), (ends[1] - ends[0]).mean() / math.sqrt(12)
     spread = constants.FORECAST_WIDTH * math.hypot(totals.std(ddof=1), within, constants.FORECAST_ERROR)
     low, high = np.exp(totals.mean() + np.array([-spread, spread])) - count
     if not noise.any():
         high = min(high, run.design.untried)
-    high = max(math.ceil(high), 1)
+    high = max(math.ceil(min(high, most)), 1)
     return min(max(math.floor(low), 1), high), high
 
 
@@ -84,7 +87,11 @@ def _played(
         values = means[arms] + (factors[arms] @ generator.standard_normal((*means[arms].shape, 1)))[..., 0]
         values = np.where(evidence.source == "rate", generator.random(values.shape) < means[arms], values)
         errors = np.where(evidence.source == "errors", np.linalg.norm(factors[arms], axis=-1), np.nan)
-        ledger.record(arms, values, errors)
+        block = -1 if evidence.shared is None else int(ledger.blocks.max()) + 1  # Each batch is a new one.
+        offset = (
+            np.sqrt(evidence.offset) * generator.standard_normal(len(evidence.offset)) if block >= 0 else 0
+        )
+        ledger.record(arms, values + offset * (evidence.source != "rate"), errors, block)
         run = replace(run, state=state)
     return (before, ledger.count) if step.stop else (ledger.count, math.inf)
 

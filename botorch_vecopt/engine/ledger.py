@@ -23,10 +23,16 @@ class Ledger:
         self.distinct: dict[int, int] = {}  # each arm that has a value, and its order of first sight
         #: Arms that must not be evaluated again, whatever their record.
         self.retired: set[int] = set()
+        #: Arms that are not evaluated again, but stay ranked.
+        self.closed: set[int] = set()
+        #: Arms that the user has left out. Their data still count.
+        self.excluded: set[int] = set()
         #: The arms that `Study.optimize` is running, and those that it ran when a process died.
         self.started: list[int] = []
         self.deaths: list[int] = []
         self._arms, self._rows = np.empty(64, dtype=int), np.empty((64, 2, num_metrics))
+        self._blocks, self._blocked = np.empty(64, dtype=int), False
+        self._void: set[int] = set()  # rows that are no failures, though none of their metrics is in use
         self._asked: list[bool] = []  # for each row, whether all of its metrics were asked for
         self._slots, self._counts = np.zeros(64, dtype=int), np.zeros((0, num_metrics), dtype=int)
         self._failures = [*(Failures(OMISSIONS) for _ in range(num_metrics)), Failures(FAILURES)]
@@ -40,11 +46,12 @@ class Ledger:
         asked: bool,
         pending: np.ndarray,
         retired: Iterable[int] = (),
+        blocks: np.ndarray | int = -1,
     ) -> "Ledger":
         """A ledger from a front door's own records. ``asked`` says whether a gap in a row is an omission."""
         ledger = cls(values.shape[1])
         ledger.retired, ledger.pending = set(retired), [(arm, None) for arm in pending.tolist()]
-        ledger._append(arms, values, errors, [asked] * len(arms))
+        ledger._append(arms, values, errors, [asked] * len(arms), blocks)
         return ledger
 
     @property
@@ -60,15 +67,29 @@ class Ledger:
         return self._rows[: self.count, 1]
 
     @property
+    def blocks(self) -> np.ndarray:
+        """Each row's code, or −1 if it has a block of its own."""
+        return self._blocks[: self.count]
+
+    @property
     def tally(self) -> Tally:
         arms = np.fromiter(self.distinct, dtype=int, count=len(self.distinct))
-        return Tally(arms, self._counts, self._slots[: self.count], self.values, self.errors)
+        return Tally(
+            arms,
+            self._counts,
+            self._slots[: self.count],
+            self.values,
+            self.errors,
+            self.blocks if self._blocked else None,
+        )
 
     @property
     def failed(self) -> np.ndarray:
         """For each row, whether it has no value, or lacks one that was asked for."""
         gaps = np.isnan(self.values)
-        return gaps.all(1) | (gaps.any(1) & np.array(self._asked, dtype=bool))
+        failed = gaps.all(1) | (gaps.any(1) & np.array(self._asked, dtype=bool))
+        failed[list(self._void)] = False
+        return failed
 
     @property
     def spells(self) -> Counter[int]:
@@ -96,7 +117,9 @@ class Ledger:
         """Each arm's failures in the longest run of them that is still unbroken."""
         return max((failures.spell for failures in self._failures), key=Counter.total)
 
-    def record(self, arms: np.ndarray, values: np.ndarray, errors: np.ndarray) -> None:
+    def record(
+        self, arms: np.ndarray, values: np.ndarray, errors: np.ndarray, blocks: np.ndarray | int = -1
+    ) -> None:
         """Add ``n`` rows, each with ``T`` values and standard errors, and settle the requests for them."""
         waiting, asked = Counter(self.pending), []
         single = any(metric is not None for _, metric in waiting)
@@ -105,20 +128,37 @@ class Ledger:
             for request in answered:
                 waiting[request] -= 1
             asked.append((arm, None) in answered)
-        self._append(arms, values, errors, asked)
+        self._append(arms, values, errors, asked, blocks)
         self._keep(waiting)
 
-    def _append(self, arms: np.ndarray, values: np.ndarray, errors: np.ndarray, asked: list[bool]) -> None:
+    def _append(
+        self,
+        arms: np.ndarray,
+        values: np.ndarray,
+        errors: np.ndarray,
+        asked: list[bool],
+        blocks: np.ndarray | int,
+    ) -> None:
         end = self.count + len(arms)
         if end > len(self._arms):
             self._arms, self._slots = np.resize(self._arms, 2 * end), np.resize(self._slots, 2 * end)
+            self._blocks = np.resize(self._blocks, 2 * end)
             self._rows = np.resize(self._rows, (2 * end, *self._rows.shape[1:]))
-        self._arms[self.count : end] = arms
+        self._arms[self.count : end], self._blocks[self.count : end] = arms, blocks
+        self._blocked |= bool((self._blocks[self.count : end] >= 0).any())
         self._rows[self.count : end, 0], self._rows[self.count : end, 1] = values, errors
         *omissions, failures = self._failures
-        for arm, gaps, whole in zip(arms.tolist(), np.isnan(values).tolist(), asked, strict=True):
+        missing = np.isnan(values)
+        # Among rows without a gap, only each arm's first changes anything here.
+        rows = (
+            range(len(arms))
+            if missing.any() or len(arms) < 64
+            else np.sort(np.unique(arms, return_index=True)[1]).tolist()
+        )
+        for row in rows:
+            arm, gaps, whole = int(arms[row]), missing[row].tolist(), asked[row]
             if all(gaps):
-                if arm not in self.retired:
+                if arm not in self.retired and self.count + row not in self._void:
                     failures.fail(arm)
                 continue
             self.distinct.setdefault(arm, len(self.distinct))
@@ -139,9 +179,36 @@ class Ledger:
 
     def head(self, count: int) -> "Ledger":
         """A ledger with only the first ``count`` rows."""
-        ledger = Ledger(self.values.shape[1])
-        ledger.retired, ledger.pending, ledger.deaths = self.retired, self.pending, self.deaths
-        ledger._append(self.arms[:count], self.values[:count], self.errors[:count], self._asked[:count])
+        return self.edited(np.arange(self.count) < count)
+
+    def edited(
+        self, kept: np.ndarray, values: np.ndarray | None = None, errors: np.ndarray | None = None
+    ) -> "Ledger":
+        """A ledger with the rows in the mask ``kept``, and any other values and errors for all of its rows."""
+        values, errors = (self.values, self.errors) if values is None or errors is None else (values, errors)
+        ledger, asked = Ledger(values.shape[1]), np.array(self._asked, dtype=bool)[kept].tolist()
+        ledger.retired, ledger.excluded, ledger.pending, ledger.deaths = (
+            self.retired,
+            self.excluded,
+            self.pending,
+            self.deaths,
+        )
+        ledger._void = set(np.flatnonzero(np.isin(np.flatnonzero(kept), list(self._void))).tolist())
+        ledger._append(self.arms[kept], values[kept], errors[kept], asked, self.blocks[kept])
+        return ledger
+
+    def with_metrics(self, values: np.ndarray, errors: np.ndarray) -> "Ledger":
+        """A ledger of the same rows for other metrics.
+
+        A gap in those is neither a failure nor an omission.
+        """
+        ledger = Ledger(values.shape[1])
+        ledger.excluded, ledger.deaths = self.excluded, self.deaths
+        ledger.pending = [request for request in self.pending if request[1] is None]
+        ledger._void = self._void | set(
+            np.flatnonzero(np.isnan(values).all(1) & ~np.isnan(self.values).all(1)).tolist()
+        )
+        ledger._append(self.arms, values, errors, [False] * self.count, self.blocks)
         return ledger
 
     def cancel(self, arms: np.ndarray) -> None:
@@ -168,6 +235,9 @@ class Ledger:
             "values": self.values,
             "errors": self.errors,
             "asked": np.array(self._asked, dtype=bool),
+            "blocks": self.blocks,
+            "void": sorted(self._void),
+            "excluded": sorted(self.excluded),
             "pending": self.pending,
             "started": self.started,
             "deaths": self.deaths,
@@ -176,7 +246,8 @@ class Ledger:
     @classmethod
     def from_dict(cls, data: dict[str, Any]) -> "Ledger":
         ledger = cls(data["values"].shape[1])
-        ledger._append(data["arms"], data["values"], data["errors"], data["asked"].tolist())
+        ledger._void, ledger.excluded = set(data["void"]), set(data["excluded"])
+        ledger._append(data["arms"], data["values"], data["errors"], data["asked"].tolist(), data["blocks"])
         ledger.pending = [(arm, metric) for arm, metric in data["pending"]]
         ledger.started, ledger.deaths = data["started"], data["deaths"]
         return ledger

@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from botorch_vecopt.algorithms.base import State
 from botorch_vecopt.constants import CONTROL_AFTER
 from botorch_vecopt.engine.run import Run
 from botorch_vecopt.engine.state import Plan, RunState
@@ -22,8 +23,9 @@ def next_requests(step: Step, count: int, by_metric: bool) -> tuple[RunState, li
     if state.plan.is_due(ledger.count) or len(state.plan.requests) < count or unfit:
         plan = _plan(step, count, by_metric)
         state = replace(state, plan=plan, fit=step.posterior.fit if run.ready else state.fit)
-    plan = _by_metric(state.plan, len(run.problem.metrics)) if by_metric else state.plan
+    plan = _by_metric(state.plan, len(run.problem.measured)) if by_metric else state.plan
     requests = _without_suspects(run, _within_limit(run, _approaching(run, list(plan.requests[:count]))))
+    requests = _within_replicates(run, requests)
     plan = replace(plan, requests=plan.requests[count:], stop=None)
     return replace(state, plan=plan, asked=state.asked + len(requests)), requests
 
@@ -46,16 +48,39 @@ def _plan(step: Step, count: int, by_metric: bool) -> Plan:
 
     state, requests = step.decision.state, _whole(arms)
     if (left := count - len(requests)) > 0:
-        context = step.posterior.context
-        context = replace(
-            context, pending=context.pending + requests, costs=run.problem.costs if by_metric else None
-        )
-        size = left * max(1, run.algorithm.lookahead(step.decision, context) // left)
-        state, proposed = run.algorithm.propose(step.decision, context, size)
-        requests += tuple(proposed)
+        state, proposed = _proposed(step, requests, left, by_metric)
+        requests += proposed
     if not (requests or len(waiting)):
-        requests = _whole(_explore(step, count, waiting))
+        finite = run.problem.noise.max_replicates is not None
+        requests = _whole(_explore(step, count, waiting) or _repeat(step, count * finite, waiting))
     return Plan(state, requests, told, told + len(requests))
+
+
+def _proposed(
+    step: Step, owed: tuple[Request, ...], count: int, by_metric: bool
+) -> tuple[State, tuple[Request, ...]]:
+    """The algorithm's requests. It numbers the metrics among all, and the ledger among the measured ones."""
+    run, context = step.run, step.posterior.context
+    problem, columns = run.problem, np.flatnonzero(run.problem.is_measured).tolist()
+    pending, offset = context.pending + owed, None
+    if run.ledger.tally.blocks is not None and len(pending) + count > 1:
+        evidence = step.posterior.evidence()
+        offset = (
+            None
+            if evidence.paired or evidence.shared is None
+            else context.tensor(problem.widened(evidence.offset))
+        )
+    context = replace(
+        context,
+        pending=tuple((arm, None if metric is None else columns[metric]) for arm, metric in pending),
+        costs=problem.widened(problem.costs, 1) if by_metric and problem.costs is not None else None,
+        room=run.room(pending),
+        offset=offset,
+    )
+    # A batch that is a block of its own is planned by itself.
+    batches = max(1, run.algorithm.lookahead(step.decision, context) // count) if offset is None else 1
+    state, proposed = run.algorithm.propose(step.decision, context, count * batches)
+    return state, tuple((arm, None if metric is None else columns.index(metric)) for arm, metric in proposed)
 
 
 def _whole(arms: list[int]) -> tuple[Request, ...]:
@@ -129,6 +154,21 @@ def _within_limit(run: Run, requests: list[Request]) -> list[Request]:
     new = list(dict.fromkeys(arm for arm, _ in ledger.pending + requests if arm not in ledger.distinct))
     beyond = set(new[int(run.max_arms) - len(ledger.distinct) :])
     return [request for request in requests if request[0] not in beyond]
+
+
+def _within_replicates(run: Run, requests: list[Request]) -> list[Request]:
+    """The requests for which an arm has evaluations left, in each metric that they ask for."""
+    ledger, limit = run.ledger, run.problem.noise.max_replicates
+    if limit is None:
+        return requests
+    counts, kept = np.zeros((len(run.domain), len(run.problem.measured)), dtype=int), []
+    counts[ledger.tally.arms] = ledger.tally.counts
+    for index, (arm, metric) in enumerate(ledger.pending + requests):
+        own = counts[arm] if metric is None else counts[arm, metric : metric + 1]
+        if own.min() < limit:
+            own += 1
+            kept += [(arm, metric)] * (index >= len(ledger.pending))
+    return kept
 
 
 def _without_suspects(run: Run, requests: list[Request]) -> list[Request]:

@@ -45,9 +45,14 @@ def reason(step: Step, answer: Answer | None, name: Naming) -> str:
         text += f" This covers the final pool of {len(run.domain.ranked)} points; {beyond}."
     if len(run.set_aside):
         text += f" This leaves out {name(run.set_aside)}, set aside after failing."
-    text += f" It leaves out {len(run.excluded)} more arms that lie among failures." * bool(len(run.excluded))
+    text += f" It leaves out {len(run.cut_off)} more arms that lie among failures." * bool(len(run.cut_off))
+    for count, cause in (
+        (len(run.ledger.excluded), "are excluded"),
+        (len(run.barred), "break a constraint on known values"),
+    ):
+        text += f" {count} of the arms {cause}." * bool(count)
     contradicted = np.flatnonzero(run.data.evidence.contradicted) if run.informed else ()
-    if names := [label(run.problem.metrics[index]) for index in contradicted]:
+    if names := [label(run.problem.measured[index]) for index in contradicted]:
         text += f" The repeats of {names} contradict the stated noise, so their own larger scatter was used."
     return text
 
@@ -79,13 +84,15 @@ def _ending(step: Step) -> str | None:
         return f"the budget of {run.budget} evaluations (max_evaluations) is spent"
     if not (run.stalled or step.exhausted):
         return None
+    if np.isin(run.domain.ranked, run.withheld).all() or np.isin(run.domain.candidates, run.withheld).all():
+        return "no arm is left"
     if not (ledger.distinct and len(run.ranked)):
         return "every arm failed"
     if not run.stalled:
         return "no evaluation is left that could say more"
     count = ledger.spell.total()
     lacking = [
-        run.problem.metrics[index] for index in np.flatnonzero(np.isnan(ledger.values[-count:]).all(0))
+        run.problem.measured[index] for index in np.flatnonzero(np.isnan(ledger.values[-count:]).all(0))
     ]
     return f"the last {count} evaluations gave no value of {lacking}. The run goes on once one does"
 

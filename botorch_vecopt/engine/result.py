@@ -87,18 +87,15 @@ class Result:
         estimates = self._estimates.iloc[arms].copy()
         if self._arms is None:
             return estimates
-        features = self._arms.iloc[arms].rename(
-            columns=lambda name: f"x{name}" if isinstance(name, int) else name
-        )
-        features = features.rename(columns={name: f"{name}_feature" for name in estimates})
-        return features.join(estimates).rename_axis("arm")
+        features = self._arms.iloc[arms].drop(columns=self.problem.known, errors="ignore")
+        return with_feature_names(features, list(estimates)).join(estimates).rename_axis("arm")
 
     def _shortlist(self, listing: Listing) -> Shortlist:
         frame, epsilon = self._rows(listing.arms), self.epsilon[self.problem.objectives]
         added = {"share": listing.shares} | (
             {"feasible_probability": listing.feasibility} if self.problem.constraints else {}
         )
-        frame = frame.assign(**{name + "_" * (name in frame): values for name, values in added.items()})
+        frame = frame.assign(**{free_name(name, frame): values for name, values in added.items()})
         in_units = pd.DataFrame({"regret": listing.regret * epsilon, "regret_bound": listing.bound * epsilon})
         text = "\n".join(_as_text(self._list_blocks(listing)))
         return Shortlist(listing.arms, listing.regret, listing.bound, in_units, _frame=frame, _text=text)
@@ -184,3 +181,14 @@ def _as_text(blocks: list[str | pd.DataFrame]) -> list[str]:
 def label(name: Name) -> str:
     """A metric's column in `Result.to_frame`."""
     return name if isinstance(name, str) else f"y{name}"
+
+
+def free_name(name: str, taken: Any) -> str:
+    """A column of ours gives way to a metric of that name."""
+    return name + "_" * (name in taken)
+
+
+def with_feature_names(features: pd.DataFrame, taken: list[str]) -> pd.DataFrame:
+    """The pool's columns, under names that are text and are not ``taken``."""
+    features = features.rename(columns=lambda name: f"x{name}" if isinstance(name, int) else name)
+    return features.rename(columns={name: f"{name}_feature" for name in taken})

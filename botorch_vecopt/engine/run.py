@@ -2,12 +2,13 @@
 
 import copy
 import zlib
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from functools import cache, cached_property
 from typing import Any, Self
 
 import numpy as np
+import torch
 from torch import Tensor
 
 from botorch_vecopt.algorithms.base import Algorithm
@@ -17,7 +18,7 @@ from botorch_vecopt.engine.design import Design, design_for
 from botorch_vecopt.engine.ledger import Ledger
 from botorch_vecopt.engine.state import Plan, RunState
 from botorch_vecopt.engine.viability import Viability
-from botorch_vecopt.inference.context import Context
+from botorch_vecopt.inference.context import Context, Request
 from botorch_vecopt.models.evidence import Evidence
 from botorch_vecopt.models.learning import Fit
 from botorch_vecopt.models.tally import Tally
@@ -25,6 +26,9 @@ from botorch_vecopt.problem.guarantees import Guarantee
 from botorch_vecopt.problem.problem import Problem
 from botorch_vecopt.problem.units import quartile_units, stand_in_units
 from botorch_vecopt.surrogates.base import Data, Surrogate
+from botorch_vecopt.surrogates.beliefs.base import Belief
+from botorch_vecopt.surrogates.beliefs.exact import PartlyKnownBelief
+from botorch_vecopt.surrogates.beliefs.offset import with_offset
 
 
 @dataclass(frozen=True)
@@ -58,7 +62,9 @@ class Run:
     def with_valid_plan(self) -> Self:
         """A plan is for certain arms, and goes when others are left out."""
         left_out = zlib.crc32(
-            np.append(self.left_out, sorted(self.ledger.retired)).astype(np.int64).tobytes()
+            np.append(self.left_out, sorted(self.ledger.retired | self.ledger.closed))
+            .astype(np.int64)
+            .tobytes()
         )
         return self if left_out == self.state.left_out else self.following(Plan(), left_out=left_out)
 
@@ -66,8 +72,23 @@ class Run:
         """Once the initial design is in, the data fix the units that were not given."""
         if not (np.isnan(self.state.units).any() and self.ready):
             return self
-        values = self.ledger.values[: units_sample(self.ledger.count)]
-        return self.following(self.state.plan, units=quartile_units(self.state.units, values))
+        count = units_sample(self.ledger.count)
+        units = quartile_units(self.state.units, self.values[:count])
+        return (
+            self
+            if np.array_equal(units, self.state.units, True)
+            else self.following(self.state.plan, units=units, sampled=count)
+        )
+
+    @property
+    def values(self) -> np.ndarray:
+        """``rows × T``: the ledger's values, with the known metrics of their arms."""
+        ledger, known = self.ledger, self.domain.known
+        return (
+            ledger.values
+            if known is None
+            else self.problem.widened(ledger.values, known.cpu().numpy()[ledger.arms])
+        )
 
     @property
     def budget(self) -> int:
@@ -76,12 +97,12 @@ class Run:
 
     @property
     def max_arms(self) -> float:
-        return self.surrogate.max_arms(len(self.problem.metrics))
+        return self.surrogate.max_arms(len(self.problem.measured))
 
     @cached_property
     def resolution(self) -> np.ndarray:
         """``T``: the units, with stand-ins for those that are still open."""
-        return stand_in_units(self.state.units, self.ledger.values)
+        return stand_in_units(self.state.units, self.values)
 
     @cached_property
     def guarantee(self) -> Guarantee:
@@ -93,8 +114,20 @@ class Run:
         ledger, tally = self.ledger, self.ledger.tally
         if self.viability is not None:
             trusted = ~np.isin(ledger.arms, self.viability.failing)
-            tally = Tally.of(ledger.arms[trusted], ledger.values[trusted], ledger.errors[trusted])
-        return Data(self.problem, self.domain, tally, self.resolution, self.guarantee.goal)
+            tally = Tally.of(
+                ledger.arms[trusted],
+                ledger.values[trusted],
+                ledger.errors[trusted],
+                None if tally.blocks is None else tally.blocks[trusted],
+            )
+        measured = self.problem.is_measured
+        return Data(
+            self.problem,
+            self.domain,
+            tally,
+            self.resolution[measured],
+            self.guarantee.goal.directions[measured],
+        )
 
     @cached_property
     def counts(self) -> np.ndarray:
@@ -109,7 +142,7 @@ class Run:
         return Viability.of(self.domain, self.ledger, self.counts) if smooth and self.ledger.spells else None
 
     @cached_property
-    def excluded(self) -> np.ndarray:
+    def cut_off(self) -> np.ndarray:
         """The candidates that are given up for lying in a failing region."""
         if self.viability is None:
             return np.empty(0, dtype=int)
@@ -130,8 +163,28 @@ class Run:
         return np.intersect1d(arms, self.domain.candidates).astype(int) if arms else np.empty(0, dtype=int)
 
     @cached_property
+    def barred(self) -> np.ndarray:
+        """The arms that break a filter, or a constraint on known metrics alone."""
+        barred, known = self.domain.barred, self.domain.known
+        barred = np.empty(0, dtype=int) if barred is None else barred
+        for limit in self.problem.constraints if known is not None else ():
+            if known is not None and set(limit.weights) <= set(self.problem.known):
+                sums = known.cpu().numpy() @ [limit.weights.get(name, 0) for name in self.problem.known]
+                barred = np.union1d(barred, np.flatnonzero(sums < limit.bound))
+        return barred
+
+    @cached_property
+    def withheld(self) -> np.ndarray:
+        """The arms that the user's settings leave out."""
+        return (
+            np.union1d(self.barred, list(self.ledger.excluded)).astype(int)
+            if self.ledger.excluded
+            else self.barred
+        )
+
+    @cached_property
     def left_out(self) -> np.ndarray:
-        return np.concatenate([self.set_aside, self.excluded])
+        return np.concatenate([self.set_aside, self.cut_off, self.withheld])
 
     @cached_property
     def available(self) -> np.ndarray:
@@ -140,8 +193,17 @@ class Run:
         available[self.domain.candidates] = True
         if len(ledger.distinct) >= self.max_arms:
             available &= np.isin(np.arange(len(available)), ledger.tally.arms)
-        available[self.left_out] = available[list(ledger.retired)] = False
+        if (limit := self.problem.noise.max_replicates) is not None:
+            available &= self.counts < limit
+        available[self.left_out] = available[[*ledger.retired, *ledger.closed]] = False
         return available
+
+    def room(self, requests: Iterable[Request]) -> np.ndarray | None:
+        """``K``: the evaluations that each arm has left beside these, if they are finite."""
+        if (limit := self.problem.noise.max_replicates) is None:
+            return None
+        whole = np.array([arm for arm, metric in requests if metric is None], dtype=int)
+        return limit - self.counts - np.bincount(whole, minlength=len(self.counts))
 
     @cached_property
     def ranked(self) -> np.ndarray:
@@ -220,7 +282,7 @@ class Run:
         evidence = cache(lambda: surrogate.evidence(data, fit))
         context = Context(
             guarantee=self.guarantee,
-            make_belief=cache(lambda: surrogate.belief(data, evidence(), fit)),
+            make_belief=cache(lambda: self._completed(surrogate.belief(data, evidence(), fit), evidence())),
             ranked=self.ranked,
             available=self.available,
             counts=self.counts,
@@ -236,11 +298,26 @@ class Run:
         )
         return Posterior(fit, evidence, context)
 
+    def _completed(self, belief: Belief, evidence: Evidence) -> Belief:
+        """With the known metrics. The average offset of the blocks matters only to constraints."""
+        known, measured = (
+            self.domain.known,
+            torch.as_tensor(self.problem.is_measured, device=self.domain.features.device),
+        )
+        belief = with_offset(belief, evidence.common) if self.problem.constraints else belief
+        return (
+            belief if known is None else belief.mapped(lambda part: PartlyKnownBelief(part, known, measured))
+        )
+
 
 def _noise_is_known(data: Data) -> bool:
-    """Whether the user has given the noise of every value, and the repeats do not plainly contradict it."""
+    """Whether the values are independent, with a stated noise that the repeats do not plainly contradict."""
     tally = data.tally
     unknown = np.isnan(data.problem.noise.variance) & np.isnan(tally.errors) & ~np.isnan(tally.values)
+    if data.problem.noise.max_replicates is not None or (
+        tally.blocks is not None and data.evidence.shared is not None
+    ):
+        return False
     return not (unknown.any() or data.evidence.contradicted.any() or (data.evidence.source == "rate").any())
 
 

@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 import torch
+from torch import Tensor
 
 from botorch_vecopt.constants import FAILURE_MARGIN, SEARCH_FAILURE_MARGIN, SEARCH_GROWTH
 from botorch_vecopt.domains.base import Outlook
@@ -13,6 +14,7 @@ from botorch_vecopt.engine.step import Step
 from botorch_vecopt.inference.context import Stream
 from botorch_vecopt.problem.improvement import Improvement
 from botorch_vecopt.surrogates.base import Predictor
+from botorch_vecopt.surrogates.beliefs.exact import joined
 
 _SEARCHES_BEFORE_STOP = 4
 
@@ -48,16 +50,20 @@ def _searched(run: Run, answer: np.ndarray | None, refine: bool = True, climb: b
     if refine:
         domain = domain.refined(_outlook(run, predict, FAILURE_MARGIN), goal, run.ranked, answer, generator)
     if climb and len(taken := posterior.context.taken):
-        improvement = Improvement.over(goal, predict(domain.features[taken])[0])
-        domain = domain.climbed(
-            _outlook(run, predict, SEARCH_FAILURE_MARGIN), improvement, run.ranked, generator
+        outlook = _outlook(run, predict, SEARCH_FAILURE_MARGIN)
+        improvement = Improvement.over(
+            goal, outlook(domain.features[taken], None if domain.known is None else domain.known[taken])[0]
         )
+        domain = domain.climbed(outlook, improvement, run.ranked, generator)
     plan = run.state.plan if domain is run.domain else Plan()
     return replace(run.following(plan, fit=posterior.fit), domain=domain)
 
 
 def _outlook(run: Run, predict: Predictor, margin: float) -> Outlook:
-    return lambda features: (
-        *predict(features),
-        torch.as_tensor(run.safe(features, margin), device=features.device),
-    )
+    def outlook(features: Tensor, known: Tensor | None) -> tuple[Tensor, Tensor, Tensor]:
+        moments, viable = predict(features), run.safe(features, margin)
+        if known is not None:
+            moments = joined(*moments, known, torch.as_tensor(run.problem.is_measured, device=known.device))
+        return *moments, torch.as_tensor(viable, device=features.device)
+
+    return outlook

@@ -37,6 +37,7 @@ class RunState:
     asked: int = 0  # the requests so far
     searched: int = 0  # the evaluations at the last search of a growing domain
     left_out: int = 0  # a checksum of the arms that the plan leaves out
+    sampled: int = 0  # the rows from which the data last fixed a unit
 
     def replanned(self) -> Self:
         """For the same question and results, but other arms."""
@@ -68,4 +69,5 @@ class RunState:
             data["asked"],
             data["searched"],
             data["left_out"],
+            data.get("sampled", 0),  # Version 3 did not note it.
         )

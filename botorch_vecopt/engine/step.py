@@ -76,14 +76,15 @@ class Step:
         evidence, fit, design = self.posterior.evidence(), self.posterior.fit, run.design
         repeats, arms = 0, []
         if run.surrogate.learns:
-            repeats = design.lacking_repeats(evidence, run.resolution, final=bool(stop))
+            repeats = design.lacking_repeats(evidence, run.data.resolution, final=bool(stop))
+            repeats *= bool(run.available[evidence.arms].any())
             arms = evidence.arms[evidence.unsure & run.available[evidence.arms]].tolist()
         arms += run.viability.unconfirmed if run.viability else []
         if not stop:
             return Owed(0, repeats, tuple(arms))
         if run.surrogate.learns:
             arms += design.lone_values(evidence, fit, stop.answer).tolist()
-        breadth = max(design.lacking_breadth(evidence, run.resolution), len(self.holes(run.counts > 0)))
+        breadth = max(design.lacking_breadth(evidence, run.data.resolution), len(self.holes(run.counts > 0)))
         return Owed(breadth, repeats, tuple(dict.fromkeys([*arms, *self._retries(stop)])))
 
     def holes(self, taken: np.ndarray) -> list[int]:
@@ -101,7 +102,7 @@ class Step:
             else np.intersect1d(stop.answer, ledger.arms[ledger.failed])
         )
         doubtful = [arm for arm in unproven.tolist() if not run.evaluated[arm] and run.available[arm]]
-        arms = np.intersect1d(ledger.unretried, run.domain.ranked).astype(int)
+        arms = np.setdiff1d(np.intersect1d(ledger.unretried, run.domain.ranked), run.withheld).astype(int)
         if run.viability is not None:  # Their failing neighbours confirm them.
             arms = np.setdiff1d(arms, run.viability.broken)
         if len(arms):

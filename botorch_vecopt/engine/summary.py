@@ -8,12 +8,13 @@ import pandas as pd
 import torch
 
 from botorch_vecopt.engine.reasons import Naming, advice, numbered, reason
-from botorch_vecopt.engine.result import Result, label
+from botorch_vecopt.engine.result import Result, free_name, label
 from botorch_vecopt.engine.run import Run
 from botorch_vecopt.engine.shortlist import Lister
 from botorch_vecopt.engine.step import Step
 from botorch_vecopt.inference.assessment import Assessment, assess, chances
 from botorch_vecopt.inference.context import Context
+from botorch_vecopt.surrogates.beliefs.offset import with_offset
 
 
 def summarise(step: Step, name: Naming | None = None) -> Result:
@@ -63,6 +64,8 @@ def _estimates(run: Run, context: Context | None, assessment: Assessment | None)
     chance, returned = np.zeros(len(run.domain)), np.zeros(len(arms), dtype=bool)
     if context is not None and assessment is not None:
         belief, chance, returned = context.belief, chances(context), np.isin(arms, assessment.answer.arms)
+        if not problem.constraints:  # With constraints it is part of the belief.
+            belief = with_offset(belief, problem.widened(run.data.evidence.common))
         found = torch.stack(
             [belief.mean, belief.quantile(problem.delta / 2), belief.quantile(1 - problem.delta / 2)]
         )
@@ -74,7 +77,7 @@ def _estimates(run: Run, context: Context | None, assessment: Assessment | None)
     }
     evaluations = np.bincount(run.ledger.arms, minlength=len(run.domain))[arms]
     own = {"evaluations": evaluations, "pareto_probability": chance[arms], "pareto": returned}
-    columns |= {name + "_" * (name in columns): values for name, values in own.items()}
+    columns |= {free_name(name, columns): values for name, values in own.items()}
     return pd.DataFrame(columns).rename_axis("arm")
 
 
@@ -82,4 +85,5 @@ def _value_range(run: Run) -> np.ndarray:
     """``2 × T``: the bounds that were given, within 0 and 1 for a rate."""
     bounds, rate = run.problem.noise.bounds, run.data.evidence.source == "rate"
     low, high = np.array([[-np.inf], [np.inf]]) if bounds is None else bounds.T
-    return np.stack([np.where(rate, np.maximum(low, 0), low), np.where(rate, np.minimum(high, 1), high)])
+    ends = np.stack([np.where(rate, np.maximum(low, 0), low), np.where(rate, np.minimum(high, 1), high)])
+    return run.problem.widened(ends, np.array([[-np.inf], [np.inf]]))

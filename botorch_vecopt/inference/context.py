@@ -49,6 +49,8 @@ class Context:
     eligible: np.ndarray | None = None  # K: the arms that may be returned, if not all
     preferred: np.ndarray | None = None  # K: if given, any other arm is returned only where it is needed
     asked: int = 0  # requests so far, so that random proposals differ when the data do not
+    room: np.ndarray | None = None  # K: the evaluations that each arm has left, if they are finite
+    offset: Tensor | None = None  # T: given when the batch will be a new block, as its offset's variances
     prospects: np.ndarray | None = None  # in a space: the untried arms that may be tried for their own sake
 
     @property

@@ -52,8 +52,11 @@ def components(prior: Prior, sample: Sample, resolution: np.ndarray) -> np.ndarr
     found = []
     for t, seen in enumerate(~sample.Y.isnan().T):
         parts = torch.stack([part[t][seen][:, seen] for part in smooth])
+        errors = torch.diag(noise[seen, t])
+        if sample.shared is not None:
+            errors += (loadings := sample.shared[t, seen] * slopes[seen, t, None]) @ loadings.T
         grid, log_weights, distrust = _grid(
-            prior, t, parts, shifts, warped[seen, t], noise[seen, t], sample, resolution[t]
+            prior, t, parts, shifts, warped[seen, t], errors, sample, resolution[t]
         )
         shares = strata(softmax(log_weights), distrust.round(9).argsort(kind="stable"))
         found.append(np.column_stack([np.log(shares @ grid[:, 0]), shares @ grid[:, 1:]]))
@@ -80,14 +83,15 @@ def _grid(
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """For metric t's G grid points: their ``G × 3`` parameters, log posterior and held-out variance.
 
-    ``smooth`` holds an ``n × n`` matrix for each of the ``shifts``. ``values`` and ``noise`` are ``n``.
+    ``smooth`` holds an ``n × n`` matrix for each of the ``shifts``. ``noise`` is one too, and ``values`` is
+    ``n``.
     """
     # A longer lengthscale needs a larger amplitude to vary as much, so the grid follows that ridge.
     cells = [
         (k, shift, 2 * shift + step)
         for (k, shift), step in itertools.product(enumerate(shifts), constants.AMPLITUDE_SHIFTS)
     ]
-    matrices = torch.stack([np.exp(ratio) * smooth[k] + 1 + torch.diag(noise) for k, _, ratio in cells])
+    matrices = torch.stack([np.exp(ratio) * smooth[k] + 1 + noise for k, _, ratio in cells])
     spectrum, vectors = (part.cpu().numpy() for part in torch.linalg.eigh(matrices))
     projected = (values.cpu().numpy() @ vectors) ** 2
 
@@ -104,6 +108,6 @@ def _grid(
     log_weights += prior.covar_module.log_prior_shifted(t, length, amplitude)
 
     precision = (1 / total) @ (vectors**2).swapaxes(1, 2)[:, None]
-    distrust = (1 / precision).mean(-1) - (np.exp(scales) * float(noise.mean()))[:, None]
+    distrust = (1 / precision).mean(-1) - (np.exp(scales) * float(noise.diagonal().mean()))[:, None]
     grid = np.stack(np.broadcast_arrays(own, length, amplitude), axis=-1)
     return grid.reshape(-1, 3), log_weights.ravel(), distrust.ravel()

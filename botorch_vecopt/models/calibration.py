@@ -41,6 +41,7 @@ def basis_for(prior: Prior, X: Tensor, evidence: Evidence) -> Basis | None:
     kernel, size = prior.covar_module, evidence.values.shape[1]
     if (
         len(evidence.arms) <= 2 * ANCHORS
+        or evidence.shared is not None
         or len(X) * size * ANCHORS > _MAX_BASIS
         or observation_noise(prior, evidence).ndim > 2
     ):
@@ -58,7 +59,8 @@ def condition(
     Y, noise = X.new_tensor(evidence.values), X.new_tensor(observation_noise(prior, evidence))
     if basis is not None:
         return LowRank(prior, basis, torch.as_tensor(evidence.arms, device=X.device), Y, noise)
-    return Conditioned(prior, X, torch.eye(len(X), dtype=X.dtype, device=X.device), Y, noise)
+    shared = None if evidence.shared is None else X.new_tensor(evidence.shared)
+    return Conditioned(prior, X, torch.eye(len(X), dtype=X.dtype, device=X.device), Y, noise, shared)
 
 
 def warped(prior: Prior, X: Tensor, evidence: Evidence, basis: Basis | None = None) -> Evidence:
@@ -73,13 +75,16 @@ def warped(prior: Prior, X: Tensor, evidence: Evidence, basis: Basis | None = No
         level, slope = warp(about)
         moved = (level + slope * (values - about)).cpu().numpy()
         weight = evidence.weight / slope.square().cpu().numpy()
-        return replace(evidence, values=np.where(evidence.seen, moved, np.nan), weight=weight)
+        shared = None if evidence.shared is None else evidence.shared * slope.T[..., None].cpu().numpy()
+        return replace(evidence, values=np.where(evidence.seen, moved, np.nan), weight=weight, shared=shared)
 
     first = linearised(values)
     if not (warp.skew.any() and evidence.variance.any()):
         return first
     noise, weights = observation_noise(prior, first), condition(prior, X, first, basis).weights.cpu().numpy()
     errors = np.einsum("nst,nt->ns", noise, weights) if noise.ndim == 3 else noise * weights
+    if first.shared is not None:
+        errors = errors + (first.shared @ (first.shared.mT @ weights.T[..., None]))[..., 0].T
     return linearised(warp.inverse(X.new_tensor(np.nan_to_num(first.values - errors))))
 
 

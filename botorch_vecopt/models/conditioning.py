@@ -3,18 +3,21 @@
 import torch
 from torch import Tensor
 
-from botorch_vecopt.models.linalg import cholesky, own_products, stack, unstack
+from botorch_vecopt.models.linalg import cholesky, expand, own_products, stack, unstack
 from botorch_vecopt.models.prior import Prior
 from botorch_vecopt.order.pareto import blocks
 
 _MAX_KEPT = 2**25
 
 
-def observed_system(prior: Prior, X: Tensor, same: Tensor, Y: Tensor, noise: Tensor) -> tuple[Tensor, ...]:
+def observed_system(
+    prior: Prior, X: Tensor, same: Tensor, Y: Tensor, noise: Tensor, shared: Tensor | None = None
+) -> tuple[Tensor, ...]:
     """The covariance blocks of the observations, their residuals, and which entries were measured.
 
     ``X`` is ``... × n × d``, ``same`` is ``... × n × n`` and ``Y`` is ``... × n × T``.
     ``noise`` is ``... × n × T`` variances or, where metrics are coupled, ``... × n × T × T`` covariances.
+    ``shared``, ``T × n × r``, holds the loadings of any noise that the arms share.
     A missing entry gets a row of the identity and a residual of zero, so it changes nothing.
     """
     coupled = noise.ndim > Y.ndim
@@ -24,6 +27,9 @@ def observed_system(prior: Prior, X: Tensor, same: Tensor, Y: Tensor, noise: Ten
         gram = gram + by_arm.flatten(-2).flatten(-3, -2).unsqueeze(-3)
     else:
         gram = gram + torch.diag_embed(noise.mT)
+    if shared is not None:
+        products = shared @ shared.mT
+        gram = gram + (expand(products, len(shared)).flatten(2).flatten(0, 1) if coupled else products)
     if not seen.all():
         gram = gram * (seen[..., None] & seen[..., None, :]) + torch.diag_embed(~seen)
     return gram, stack((Y - prior.centre).nan_to_num(0), coupled), seen
@@ -32,9 +38,11 @@ def observed_system(prior: Prior, X: Tensor, same: Tensor, Y: Tensor, noise: Ten
 class Conditioned:
     """The posterior given ``Y`` at ``X``. The arguments are those of `observed_system`."""
 
-    def __init__(self, prior: Prior, X: Tensor, same: Tensor, Y: Tensor, noise: Tensor) -> None:
+    def __init__(
+        self, prior: Prior, X: Tensor, same: Tensor, Y: Tensor, noise: Tensor, shared: Tensor | None = None
+    ) -> None:
         self.prior, self.X, self.coupled = prior, X, noise.ndim > Y.ndim
-        gram, residuals, self._seen = observed_system(prior, X, same, Y, noise)
+        gram, residuals, self._seen = observed_system(prior, X, same, Y, noise, shared)
         self._factor = cholesky(gram)
         self._whitened = torch.linalg.solve_triangular(self._factor, residuals[..., None], upper=False)
 

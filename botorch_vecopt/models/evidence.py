@@ -6,6 +6,7 @@ from typing import Self
 import numpy as np
 
 from botorch_vecopt.constants import FEW_APART, GOOD_SIDE_REACH
+from botorch_vecopt.models.blocks import Offsets, with_blocks
 from botorch_vecopt.models.noise import Estimate, clear_correlation, estimate
 from botorch_vecopt.models.tally import Column, Tally
 
@@ -17,6 +18,7 @@ class KnownNoise:
     variance: np.ndarray  # T, NaN where unknown
     correlation: np.ndarray | None = None  # T × T
     bounds: np.ndarray | None = None  # T × 2: the range of the values, infinite where open
+    max_replicates: int | None = None  # if given, an arm's true value is the mean of just so many
 
 
 @dataclass(frozen=True)
@@ -38,6 +40,11 @@ class Evidence:
     contradicted: np.ndarray  # T
     centre: np.ndarray  # T
     spread: np.ndarray  # T: a positive scale of the values
+    untold: np.ndarray  # (n + 1) × T, or 1 × 1: the share of an arm's possible evaluations that is not in yet
+    shared: np.ndarray | None  # T × n × r: blocks add LLᵀ to the noise of ``values``
+    offset: np.ndarray  # T: the variance of a block's offset
+    common: np.ndarray  # T: that of the average offset, by which all arms may be off alike
+    paired: bool  # see `Offsets`
 
     @property
     def seen(self) -> np.ndarray:
@@ -57,6 +64,20 @@ class Evidence:
     def covariance(self) -> np.ndarray:
         """``n × T × T``: the noise of ``values``."""
         return with_correlation(self.variance, self.correlation * self.overlap)
+
+    @property
+    def exact(self) -> np.ndarray:
+        """``n × T``: the values that have no error."""
+        exact = self.seen & (self.variance == 0)
+        return exact if self.shared is None else exact & ~self.shared.any(2).T
+
+    def unshared(self) -> Self:
+        """For a model that takes no correlation between arms: independent noise that bounds the shared."""
+        if self.shared is None:
+            return self
+        variance = self.variance + np.abs(self.shared @ self.shared.mT).sum(2).T
+        weight = np.divide(self.single[:-1], variance, out=self.weight.astype(float), where=variance > 0)
+        return replace(self, weight=weight, shared=None)
 
     @property
     def correlated(self) -> bool:
@@ -109,7 +130,34 @@ def fold(tally: Tally, known: KnownNoise, resolution: np.ndarray) -> Evidence:
     size = len(resolution)
     bounds = np.tile([-np.inf, np.inf], (size, 1)) if known.bounds is None else known.bounds
     found = [estimate(tally.column(t), known.variance[t], bounds[t], resolution[t]) for t in range(size)]
-    return _joined(tally, found, known.correlation, resolution)
+    offsets: list[Offsets | None] = [None] * size
+    for t in range(size if tally.blocks is not None else 0):
+        blocks = np.asarray(tally.blocks)[~np.isnan(tally.values[:, t])]
+        found[t], offsets[t] = with_blocks(
+            found[t], tally.column(t), blocks, known.variance[t], bounds[t], resolution[t]
+        )
+    evidence = _with_offsets(
+        _joined(tally, found, known.correlation, resolution), offsets, known.max_replicates
+    )
+    if known.max_replicates is None:
+        return evidence
+    untold = (1 - np.vstack([tally.counts, [0] * size]) / known.max_replicates).clip(0)
+    with np.errstate(divide="ignore"):
+        return replace(evidence, weight=evidence.weight / untold[:-1], untold=untold)
+
+
+def _with_offsets(evidence: Evidence, offsets: list[Offsets | None], max_replicates: int | None) -> Evidence:
+    if not (found := {t: own for t, own in enumerate(offsets) if own is not None}):
+        return evidence
+    shared = np.zeros(
+        (len(offsets), len(evidence.arms), max(own.loadings.shape[1] for own in found.values()))
+    )
+    offset, common = np.zeros((2, len(offsets)))
+    for t, own in found.items():
+        shared[t, :, : own.loadings.shape[1]], offset[t] = own.loadings, own.variance
+        common[t] = own.variance * max(1 / own.count - own.paired / (max_replicates or np.inf), 0)
+    paired = all(own.paired for own in found.values())
+    return replace(evidence, shared=shared, offset=offset, common=common, paired=paired)
 
 
 def fold_exactly(tally: Tally, resolution: np.ndarray) -> Evidence:
@@ -161,6 +209,11 @@ def _joined(
         contradicted=each("contradicted"),
         centre=centre,
         spread=np.maximum.reduce([spread, resolution, np.sqrt(each("expected")[-1])]),
+        untold=np.ones((1, 1)),
+        shared=None,
+        offset=np.zeros(len(found)),
+        common=np.zeros(len(found)),
+        paired=False,
     )
 
 

@@ -1,5 +1,6 @@
 """Hyperparameters by penalised marginal likelihood."""
 
+import copy
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -29,6 +30,7 @@ class Sample(NamedTuple):
     noise: Tensor  # n × T variances
     learned: Tensor  # T: 1 where the noise factor applies
     freedom: Tensor  # T: the replicates behind the learned noise
+    shared: Tensor | None = None  # T × n × r: see `Evidence`
 
 
 def sample_of(structure: Structure, X: Tensor, evidence: Evidence, limit: int = _MAX_ROWS) -> Sample:
@@ -42,8 +44,13 @@ def sample_of(structure: Structure, X: Tensor, evidence: Evidence, limit: int = 
     # Rounding makes the search take the very same path whatever the metrics' units and offsets.
     Y = ((evidence.values[rows] - evidence.centre) / evidence.spread).round(6)
     noise = (evidence.variance[rows] / evidence.spread**2).astype(np.float32)
-    others = Y, noise, evidence.learned, evidence.freedom * ~evidence.doubtful
-    return Sample(X[torch.as_tensor(rows, device=X.device)], *map(X.new_tensor, others))
+    shared = None
+    if evidence.shared is not None:
+        shared = X.new_tensor(evidence.shared[:, rows] / evidence.spread[:, None, None])
+    parts = Y, noise, evidence.learned, evidence.freedom * ~evidence.doubtful
+    return Sample(X[torch.as_tensor(rows, device=X.device)], *map(X.new_tensor, parts))._replace(
+        shared=shared
+    )
 
 
 def normal_loss(gram: Tensor, residuals: Tensor) -> Tensor:
@@ -79,7 +86,8 @@ def loss(prior: Prior, sample: Sample) -> Tensor:
     variance = sample.noise * (sample.learned * factors).exp() * slopes.square()
     noise = torch.diag_embed(variance) if prior.structure.num_latents else variance
     same = torch.eye(len(sample.X), dtype=sample.X.dtype, device=sample.X.device)
-    gram, residuals, _ = observed_system(prior, sample.X, same, warped + missing, noise)
+    shared = None if sample.shared is None else sample.shared * slopes.T[..., None]
+    gram, residuals, _ = observed_system(prior, sample.X, same, warped + missing, noise, shared)
     scatter = (sample.freedom * (factors + (-factors).exp() - 1)).sum() / 2
     return _FastNormalLoss.apply(gram, residuals) + scatter - slopes.log().sum()
 
@@ -90,7 +98,7 @@ def most_probable(
     structure: Structure, sample: Sample, evidence: Evidence, resolution: np.ndarray, start: Parameters | None
 ) -> Prior:
     """The prior of standardised metrics at its parameters' mode, searched from ``start`` if there is one."""
-    sample = Sample(*(part.clone() for part in sample))  # Tensors made in inference mode take no gradient.
+    sample = copy.deepcopy(sample)  # Tensors made in inference mode take no gradient.
     X = sample.X
     prior = Prior(structure, *X.new_tensor([[0.0], [1.0]]).repeat(1, structure.num_metrics)).requires_grad_()
     named = dict(prior.named_parameters())

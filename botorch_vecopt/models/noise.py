@@ -32,17 +32,22 @@ class Estimate:
     contradicted: bool = False  # whether the repeats plainly vary more than was stated
 
 
-def estimate(column: Column, stated: float, bounds: np.ndarray, resolution: float) -> Estimate:
-    """Read a metric, given its ``stated`` noise variance or NaN, and its two ``bounds``."""
+def estimate(
+    column: Column, stated: float, bounds: np.ndarray, resolution: float, kept: np.ndarray | float = 1.0
+) -> Estimate:
+    """Read a metric, given its ``stated`` noise variance or NaN, and its two ``bounds``.
+
+    ``kept`` is the share of each of the ``n`` arms' repeats that is left to measure the noise.
+    """
     values = column.values
     if len(values) and stated != 0 and ((values == 0) | (values == 1)).all():
         return _rate(column)
     wild = wild_values(column, resolution)
     apart = column.total(wild) > 0
     errors = np.where(np.isnan(column.errors), stated, column.errors**2)
-    weights = _row_weights(column, errors) if np.isfinite(column.errors).any() else np.ones(len(values))
+    weights = row_weights(column, stated)
     mean, residuals = column.moments(weights)
-    freedom, squares = np.maximum(column.counts - 1, 0), column.total(weights * residuals**2)
+    freedom, squares = kept * np.maximum(column.counts - 1, 0), kept * column.total(weights * residuals**2)
     none = np.zeros(len(mean) + 1)
     found = Estimate(
         mean,
@@ -85,12 +90,13 @@ def _rate(column: Column) -> Estimate:
     return Estimate(mean, residuals, column.counts, expected, cautious, none, none, freedom, "rate")
 
 
-def _row_weights(column: Column, variances: np.ndarray) -> np.ndarray:
+def row_weights(column: Column, stated: float) -> np.ndarray:
     """Equal weights, but for rows whose stated variance is far above the usual one.
 
     A standard error is an estimate, and often moves with its value, so weighting by it would bias the mean.
     """
-    if not (positive := variances > 0).any():
+    variances = np.where(np.isnan(column.errors), stated, column.errors**2)
+    if np.isnan(column.errors).all() or not (positive := variances > 0).any():
         return np.ones(len(variances))
     own = lower_medians(column.slots[positive], variances[positive], len(column.counts))
     usual = np.maximum(own, np.quantile(variances[positive], 0.5, method="lower"))

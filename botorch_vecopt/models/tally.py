@@ -16,13 +16,23 @@ class Tally:
     slots: np.ndarray  # N: each row's index among those arms; any number where it has no value
     values: np.ndarray  # N × T, NaN where not measured
     errors: np.ndarray  # N × T standard errors, NaN where not given
+    blocks: np.ndarray | None = None  # N codes, −1 for a row that has a block of its own
 
     @classmethod
-    def of(cls, arms: np.ndarray, values: np.ndarray, errors: np.ndarray) -> Self:
+    def of(
+        cls, arms: np.ndarray, values: np.ndarray, errors: np.ndarray, blocks: np.ndarray | None = None
+    ) -> Self:
         told = ~np.isnan(values).all(1)
         slots, distinct = pd.factorize(arms[told])
         counts = np.stack([np.bincount(slots, seen, len(distinct)) for seen in ~np.isnan(values[told]).T], 1)
-        return cls(distinct, counts.astype(int), slots, values[told], errors[told])
+        return cls(
+            distinct,
+            counts.astype(int),
+            slots,
+            values[told],
+            errors[told],
+            None if blocks is None else blocks[told],
+        )
 
     def column(self, metric: int) -> "Column":
         seen = np.flatnonzero(~np.isnan(self.values[:, metric]))

@@ -15,15 +15,16 @@ from optuna.study import Study
 from optuna.trial import FrozenTrial, TrialState
 
 from botorch_vecopt.algorithms.base import Algorithm
+from botorch_vecopt.domains.known import Known, read_known
 from botorch_vecopt.domains.space import Points
 from botorch_vecopt.engine.storage import digest
 from botorch_vecopt.optuna import memory
-from botorch_vecopt.optuna.spaces import axes_of, distributions_of, nearest
+from botorch_vecopt.optuna.spaces import axes_of, axes_of_pool, distributions_of, nearest
 from botorch_vecopt.optuna.trials import PROPOSAL, constraints_of, objectives_of, read_trials
 from botorch_vecopt.order.cone import Cone
-from botorch_vecopt.problem.constraints import listed, parse_relation
+from botorch_vecopt.problem.constraints import listed
 from botorch_vecopt.surrogates.external import Factory
-from botorch_vecopt.trials.replay import Replay, Stored
+from botorch_vecopt.trials.replay import Functions, Replay, Stored
 from botorch_vecopt.trials.result import TrialResult, result_of
 from botorch_vecopt.trials.settings import Settings, pool_rows
 
@@ -50,12 +51,15 @@ class ParetoSetSampler(BaseSampler):
     """Finds the Pareto set under a cone, and stops the study when it is known.
 
     The objectives are named by ``study.set_metric_names``, or by position. `get_result` gives the answer.
-    The arguments are those of `botorch_vecopt.Study`, except:
+    A sampler that is given no settings goes on with those that the study has stored. The arguments are those
+    of `botorch_vecopt.Study`, except:
 
     Args:
         pool: A DataFrame of parameters to choose from. By default the space is the one that the trials show.
         constraints: Bounds on objectives, on user attributes or on parameters, such as ``"memory <= 512"``.
             Those of ``trial.set_constraint`` need no mention.
+        known: A dict of functions of a trial's parameters, by the name of the metric that each gives.
+        block: The user attribute that holds the label of a trial's block.
 
     Example::
 
@@ -80,6 +84,9 @@ class ParetoSetSampler(BaseSampler):
         bounds: Any = None,
         *,
         constraints: Sequence[str] | None = None,
+        known: Sequence[str] | Known | None = None,
+        max_replicates: int | None = None,
+        block: str = "block",
     ) -> None:
         self._settings = Settings(
             algorithm=algorithm,
@@ -94,8 +101,11 @@ class ParetoSetSampler(BaseSampler):
             has_model=model is not None,
             bounds=bounds,
             constraints=listed(constraints),
+            known=list(read_known(known)),
+            max_replicates=max_replicates,
+            block=block,
         )
-        self._model, self._memory = model, _Memory()
+        self._functions, self._memory = Functions(model, read_known(known)), _Memory()
         self._entropy = int(np.random.default_rng().integers(2**31)) if seed is None else seed
 
     def infer_relative_search_space(self, study: Study, trial: FrozenTrial) -> dict[str, BaseDistribution]:
@@ -113,7 +123,11 @@ class ParetoSetSampler(BaseSampler):
             study._storage.set_trial_system_attr(trial._trial_id, PROPOSAL, offered)
             self._keep(study, replay)
             self._memory.replay = None
-        return {name: nearest(offered[name], each) for name, each in search_space.items() if name in offered}
+        return {
+            name: nearest(offered[name], each)
+            for name, each in search_space.items()
+            if offered.get(name) is not None
+        }
 
     def sample_independent(
         self, study: Study, trial: FrozenTrial, param_name: str, param_distribution: BaseDistribution
@@ -122,8 +136,12 @@ class ParetoSetSampler(BaseSampler):
         offered = study._storage.get_trial_system_attrs(trial._trial_id).get(PROPOSAL, {})
         if not offered and (pool := self._settings.pool):
             offered = pool[np.random.default_rng([self._entropy, trial.number]).integers(len(pool))]
-        if param_name in offered:
+        if offered.get(param_name) is not None:
             return nearest(offered[param_name], param_distribution)
+        if None in getattr(param_distribution, "choices", ()) and (
+            param_name in offered or self._settings.pool
+        ):
+            return None
         seed = np.random.default_rng([self._entropy, trial.number, *param_name.encode()]).integers(2**31)
         return RandomSampler(int(seed)).sample_independent(study, trial, param_name, param_distribution)
 
@@ -137,6 +155,7 @@ class ParetoSetSampler(BaseSampler):
                 study, [ended if each.number == trial.number else each for each in _trials(study)]
             )
             early = trial.number + 1 < _FIRST_TRIALS and self._settings.noise_std is None
+            early &= self._settings.max_replicates is None
             if replay is not None and not early and replay.engine.done:
                 replay.engine.ask(1)  # This records the stop.
                 self._keep(study, replay, now=True)
@@ -149,6 +168,8 @@ class ParetoSetSampler(BaseSampler):
             self._memory = _Memory(name)
         if self._memory.stored is None and (found := memory.read(study)):
             self._memory.stored = found[1]
+            if self._settings.are_default:
+                self._settings = replace(found[0], seed=self._settings.seed)
         settings, stored = self._settings, self._memory.stored
         seed = stored.seed if stored and settings.seed is None else self._entropy
         return replace(settings, seed=seed), stored
@@ -167,7 +188,7 @@ class ParetoSetSampler(BaseSampler):
         if self._memory.replay is None or seen != self._memory.trials:
             self._memory.trials, self._memory.replay = (
                 seen,
-                _replay(study, trials, settings, stored, self._model),
+                _replay(study, trials, settings, stored, self._functions),
             )
         return self._memory.replay
 
@@ -193,20 +214,19 @@ def _replay(
     trials: list[FrozenTrial],
     settings: Settings,
     stored: Stored | None,
-    model: Factory | None = None,
+    functions: Functions,
     trials_only: bool = False,
 ) -> Replay | None:
     """The run, once a trial has been completed. Only then is it clear that a whole space has been shown."""
     if not any(trial.state == TrialState.COMPLETE and trial.params for trial in trials):
         return None
-    objectives, axes = objectives_of(study), axes_of(distributions_of(trials), trials)
-    relations = [parse_relation(text, axes) for text in settings.constraints]
-    bounds = [
-        text for text, relation in zip(settings.constraints, relations, strict=True) if relation is None
-    ]
-    problem = settings.problem(objectives, [*bounds, *constraints_of(trials, objectives)])
-    points, rows = Points(axes, list(filter(None, relations))), read_trials(trials, problem, axes)
-    return Replay(problem, problem.metrics, points, rows, settings, stored, model, trials_only)
+    objectives = objectives_of(getattr(study, "_study", study))  # A pruner's view of a study has no names.
+    constraints: list[Any] = [*settings.constraints, *constraints_of(trials, objectives)]
+    problem = settings.problem(objectives, constraints, {name for trial in trials for name in trial.params})
+    whole = {name for relation in problem.filters for name in relation.weights}
+    axes = axes_of_pool(settings.pool) if settings.pool else axes_of(trials, whole)
+    points, rows = Points(axes, problem.filters), read_trials(trials, problem, axes, settings.block)
+    return Replay(problem, problem.metrics, points, rows, settings, stored, functions, trials_only)
 
 
 def get_result(study: Study, **settings: Any) -> TrialResult:
@@ -230,15 +250,15 @@ def forecast(study: Study, **settings: Any) -> tuple[float, float]:
 def _replay_of(study: Study, changes: dict[str, Any]) -> Replay:
     if not isinstance(study, Study):
         raise ValueError(f"study must be an Optuna study; got a {type(study).__name__}.")
-    sampler, trials, model = study.sampler, _trials(study), None
+    sampler, trials, functions = study.sampler, _trials(study), Functions()
     found: tuple[Settings, Stored | None] | None
     with _LOCK:
         if isinstance(sampler, ParetoSetSampler):
-            found, model = sampler._recalled(study), sampler._model
+            found, functions = sampler._recalled(study), sampler._functions
         else:
             found = memory.read(study)
     settings, stored = found or (Settings(), None)
-    replay = _replay(study, trials, settings.changed(changes), stored, model, trials_only=found is None)
+    replay = _replay(study, trials, settings.changed(changes), stored, functions, trials_only=found is None)
     if replay is None:
         raise ValueError("The study has no completed trial with parameters yet.")
     return replay

@@ -135,6 +135,11 @@ class Cone:
         _check_facets(W)
         return W
 
+    @property
+    def named(self) -> list[Name]:
+        """The objectives that the cone names, or none if it takes any by position."""
+        return list(self._keys) if all(isinstance(key, str) for key in self._keys) else []
+
     def bind(self, objectives: int | Sequence[str]) -> "Cone":
         """This cone with its names resolved, so that ``W``, ``alpha``, ``beta`` and the gaps are defined."""
         return Cone(self.facets(*parse_objectives(objectives)))

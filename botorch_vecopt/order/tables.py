@@ -63,6 +63,19 @@ def as_positions(given: Any, size: int, what: str) -> np.ndarray:
     return numbers.astype(int)
 
 
+def selected_rows(given: Any, count: int) -> np.ndarray:
+    """``count``: the mask of the rows that ``iloc`` would select."""
+    mask, given = np.zeros(count, dtype=bool), given.cpu() if isinstance(given, Tensor) else given
+    index = given if isinstance(given, slice) else np.asarray(given)
+    try:
+        mask[index if isinstance(index, slice) or index.size else []] = True
+    except (IndexError, TypeError):
+        raise ValueError(
+            f"rows must be positions among the {count} rows, a slice or a mask; got {given!r}."
+        ) from None
+    return mask
+
+
 def as_tensor(values: Any, what: str) -> Tensor:
     """A float64 tensor, on the caller's device if ``values`` is one."""
     if isinstance(values, Tensor):

@@ -37,6 +37,15 @@ def listed(given: Any) -> list[Any]:
     return [given] if isinstance(given, str) else [] if given is None else list(given)
 
 
+def split_constraints(given: Any, columns: Collection[str]) -> tuple[list[Relation], list[Any]]:
+    """The relations that hold only these ``columns`` of the pool, and the other constraints as they were."""
+    pairs = [
+        (each if isinstance(each, Relation) else parse_relation(each, columns), each)
+        for each in listed(given)
+    ]
+    return [relation for relation, _ in pairs if relation], [each for relation, each in pairs if not relation]
+
+
 def parse_relation(text: Any, names: Collection[str]) -> Relation | None:
     """Read such as "a + b == 1" or "a <= 2*b + 1".
 

@@ -1,6 +1,6 @@
 """A study's settings: checked once, and then plain data."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import asdict, dataclass, field, fields, replace
 from numbers import Integral, Real
 from typing import Any
@@ -15,7 +15,7 @@ from botorch_vecopt.order.cone import Cone
 from botorch_vecopt.order.geometry import Geometry
 from botorch_vecopt.order.names import MAX_OBJECTIVES, Name, parse_objectives, position
 from botorch_vecopt.order.tables import as_numbers, by_name, named_columns, objective_tolerances, per_name
-from botorch_vecopt.problem.constraints import Constraint, parse_constraints
+from botorch_vecopt.problem.constraints import Constraint, Relation, parse_constraints, split_constraints
 from botorch_vecopt.problem.goal import Goal
 from botorch_vecopt.problem.guarantees import GUARANTEES, Exact, Guarantee
 
@@ -38,7 +38,10 @@ def check_choices(cone: Any, delta: Any, guarantee: Any) -> None:
 
 @dataclass(frozen=True)
 class Problem:
-    """What is asked. The metrics are the objectives, followed by those that only constraints name."""
+    """What is asked. The metrics are the objectives, followed by those that only constraints name.
+
+    The noise and the costs are those of the *measured* metrics: all but the ``known`` ones.
+    """
 
     metrics: list[Name]
     signs: np.ndarray
@@ -51,6 +54,8 @@ class Problem:
     costs: np.ndarray | None
     max_evaluations: int | None
     seed: int
+    known: list[str] = field(default_factory=list)
+    filters: list[Relation] = field(default_factory=list)  # An arm that breaks one is left out.
     _promises: dict[Any, Guarantee] = field(default_factory=dict, init=False, repr=False, compare=False)
 
     def __post_init__(self) -> None:
@@ -70,22 +75,44 @@ class Problem:
         guarantee: str = "cover",
         noise_std: Any = None,
         noise_cov: Any = None,
-        constraints: Sequence[str | Constraint] | None = None,
+        constraints: Sequence[str | Constraint | Relation] | None = None,
         costs: Any = None,
         bounds: Any = None,
         max_evaluations: int | None = None,
         seed: int | None = None,
+        known: Collection[str] = (),
+        columns: Collection[Any] = (),
+        max_replicates: int | None = None,
     ) -> "Problem":
+        """``columns`` are the pool's. A constraint on those alone is a filter."""
         check_choices(cone, delta, guarantee)
         names, signs = parse_objectives(objectives)
-        limits = parse_constraints(constraints, names)
+        filters, others = split_constraints(constraints, [name for name in columns if isinstance(name, str)])
+        limits = parse_constraints(others, [*names, *known])
         if limits and isinstance(objectives, Integral):
             raise ValueError("Constraints name metrics, so give the objectives as names too.")
         metrics = list(dict.fromkeys([*names, *(name for limit in limits for name in limit.weights)]))
         if len(metrics) > MAX_OBJECTIVES:
             raise ValueError(f"There may be {MAX_OBJECTIVES} metrics at most; got {len(metrics)}.")
-        if costs is not None and not ((costs := per_name(costs, metrics, "costs")) > 0).all():
-            raise ValueError(f"costs needs a positive cost for each of {metrics}.")
+        if not (measured := [name for name in metrics if name not in known]):
+            raise ValueError(
+                "Every metric is known, so nothing is left to evaluate. Cone.pareto_mask ranks a table."
+            )
+        if isinstance(epsilon, Mapping):  # A filter is exact, and has no use for a tolerance.
+            filtered = {name for relation in filters for name in relation.weights} - set(metrics)
+            epsilon = {name: value for name, value in epsilon.items() if name not in filtered}
+        if (
+            costs is not None
+            and not ((costs := _of_measured(costs, metrics, measured, len(names), "costs")) > 0).all()
+        ):
+            raise ValueError(f"costs needs a positive cost for each of {measured}.")
+        noise = replace(
+            _parse_noise(noise_std, noise_cov, metrics, measured, len(names)),
+            bounds=_parse_bounds(bounds, metrics, measured),
+            max_replicates=None
+            if max_replicates is None
+            else whole_number(max_replicates, "max_replicates", 1),
+        )
         cone = cone or Cone.orthant(len(names))
         cone.facets(names, signs)
         return cls(
@@ -95,9 +122,9 @@ class Problem:
             epsilon=parse_epsilon(epsilon, metrics, len(names)),
             delta=float(delta),
             guarantee=guarantee,
-            noise=replace(
-                _parse_noise(noise_std, noise_cov, metrics, len(names)), bounds=_parse_bounds(bounds, metrics)
-            ),
+            noise=noise,
+            known=[str(name) for name in metrics if name in known],
+            filters=filters,
             constraints=limits,
             costs=costs,
             max_evaluations=None
@@ -120,6 +147,21 @@ class Problem:
         return self.metrics[: len(self.signs)]
 
     @property
+    def measured(self) -> list[Name]:
+        return [name for name in self.metrics if name not in self.known]
+
+    @property
+    def is_measured(self) -> np.ndarray:
+        """``T``."""
+        return np.array([name not in self.known for name in self.metrics])
+
+    def widened(self, measured: np.ndarray, known: np.ndarray | float = 0.0) -> np.ndarray:
+        """``... × T`` numbers, from those of the measured and of the known metrics."""
+        values = np.empty((*measured.shape[:-1], len(self.metrics)))
+        values[..., self.is_measured], values[..., ~self.is_measured] = measured, known
+        return values
+
+    @property
     def exact(self) -> bool:
         return bool(self.epsilon[0] == 0)
 
@@ -130,7 +172,7 @@ class Problem:
         ).any():
             row, column = np.argwhere(outside)[0]
             raise ValueError(
-                f"{row_name(row)} has {values[row, column]:g} for {self.metrics[column]!r}, outside its "
+                f"{row_name(row)} has {values[row, column]:g} for {self.measured[column]!r}, outside its "
                 f"bounds ({bounds[column, 0]:g}, {bounds[column, 1]:g})."
             )
 
@@ -164,6 +206,7 @@ class Problem:
             "cone": self.cone.to_dict(),
             "noise": asdict(self.noise),
             "constraints": [asdict(limit) for limit in self.constraints],
+            "filters": [asdict(relation) for relation in self.filters],
         }
 
     @classmethod
@@ -172,6 +215,7 @@ class Problem:
             "cone": Cone.from_dict(data["cone"]),
             "noise": KnownNoise(**data["noise"]),
             "constraints": [Constraint(**limit) for limit in data["constraints"]],
+            "filters": [Relation(**relation) for relation in data["filters"]],
         }
         return cls(**(data | parts))
 
@@ -198,9 +242,22 @@ def parse_epsilon(
     return np.zeros(len(metrics))
 
 
-def _parse_noise(deviation: Any, covariance: Any, metrics: list[Name], num_objectives: int) -> KnownNoise:
+def _of_measured(
+    given: Any, metrics: list[Name], measured: list[Name], num_objectives: int, what: str
+) -> np.ndarray:
+    """As `by_metric`, for the measured metrics. A sequence may hold just those."""
+    named = isinstance(by_name(given), Mapping | pd.Series | None)
+    if not named and as_numbers(given, what).shape == (len(measured),):
+        return per_name(given, measured, what)
+    return by_metric(given, metrics, num_objectives, what)[[name in measured for name in metrics]]
+
+
+def _parse_noise(
+    deviation: Any, covariance: Any, metrics: list[Name], measured: list[Name], num_objectives: int
+) -> KnownNoise:
     if covariance is None:
-        return KnownNoise(by_metric(deviation, metrics, num_objectives, "noise_std") ** 2)
+        return KnownNoise(_of_measured(deviation, metrics, measured, num_objectives, "noise_std") ** 2)
+    metrics, num_objectives = measured, sum(name in measured for name in metrics[:num_objectives])
     if deviation is not None:
         raise ValueError("Give noise_std or noise_cov, not both.")
     if isinstance(covariance, pd.DataFrame) and isinstance(metrics[0], str):
@@ -226,7 +283,7 @@ def _parse_noise(deviation: Any, covariance: Any, metrics: list[Name], num_objec
     return KnownNoise(variance, correlation)
 
 
-def _parse_bounds(given: Any, metrics: list[Name]) -> np.ndarray | None:
+def _parse_bounds(given: Any, metrics: list[Name], measured: list[Name]) -> np.ndarray | None:
     if given is None:
         return None
     if not isinstance(given, Mapping):
@@ -241,4 +298,4 @@ def _parse_bounds(given: Any, metrics: list[Name]) -> np.ndarray | None:
                 f"The bounds of {name!r} must be (low, high), with None for an open end; got {pair!r}."
             )
         bounds[position(name, metrics, "bounds")] = np.where(np.isnan(ends), [-np.inf, np.inf], ends)
-    return bounds
+    return bounds[[name in measured for name in metrics]]

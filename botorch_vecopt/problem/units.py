@@ -10,7 +10,7 @@ from botorch_vecopt.problem.problem import Problem
 
 def stated_units(problem: Problem) -> np.ndarray:
     """Each metric's ε. Where that is 0, its noise serves as its scale, if that is known."""
-    units = np.where(problem.epsilon == 0, np.sqrt(problem.noise.variance), problem.epsilon)
+    units = np.where(problem.epsilon == 0, problem.widened(np.sqrt(problem.noise.variance)), problem.epsilon)
     return np.where(units > 0, units, np.nan)
 
 

@@ -6,32 +6,53 @@ import secrets
 from collections import Counter
 from contextlib import AbstractContextManager
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from filelock import SoftFileLock, Timeout
 
 from botorch_vecopt.engine import storage
-from botorch_vecopt.engine.ledger import Ledger
+from botorch_vecopt.order.names import Name
+from botorch_vecopt.study import migration
 
 FORMAT = "botorch_vecopt.Study"
 _LOCK_SECONDS = 30  # after which the holder of a lock is taken to have died, on another machine
+
+
+Results = dict[Name, np.ndarray]
+"""For each metric, the ``n × 2`` arms and values that were told."""
+
+
+def results_in(content: dict[str, Any], retracted: bool) -> Results:
+    """Those of a study's saved form, in use or shelved, with or without the ``retracted``."""
+    problem, ledger, archive = content["problem"], content["ledger"], content["archive"]
+    metrics = [name for name in problem["metrics"] if name not in problem.get("known", ())]
+    columns = dict(zip(metrics, ledger["values"].T, strict=True))
+    columns |= {name: own["rows"][:, 0] for name, own in archive["shelved"]}
+    results = {
+        name: np.c_[ledger["arms"][: len(values)], values][~np.isnan(values)]
+        for name, values in columns.items()
+    }
+    for name, arm, value in archive["retracted"] if retracted else ():
+        results[name] = np.vstack([results[name], [arm, value]])
+    return results
 
 
 class ConflictError(ValueError):
     """The file holds something that saving would destroy."""
 
 
-def write(path: str | os.PathLike[str], data: bytes, ledger: Ledger | None) -> None:
+def write(path: str | os.PathLike[str], data: bytes, results: Results | None) -> None:
     """Replace the file at once: whenever the process dies, it holds the old data or the new.
 
-    Unless ``ledger`` is None, it must have every result that the file has.
+    Unless ``results`` is None, it must have every one that the file has.
     """
     target = Path(path).resolve()
     if not target.parent.is_dir():
         raise FileNotFoundError(f"Cannot save to {path}: there is no folder {target.parent}.")
     with _lock(target.with_name(f".{target.name}.lock")):
-        if ledger is not None and target.exists():
-            _check_nothing_is_lost(target.read_bytes(), ledger, str(path))
+        if results is not None and target.exists():
+            _check_nothing_is_lost(target.read_bytes(), results, str(path))
         for stray in target.parent.glob(f".{glob.escape(target.name)}.{'[0-9a-f]' * 8}.tmp"):
             stray.unlink(missing_ok=True)
         temporary = target.with_name(f".{target.name}.{secrets.token_hex(4)}.tmp")
@@ -54,26 +75,23 @@ def _lock(path: Path) -> AbstractContextManager[object]:
         return lock.acquire()
 
 
-def _check_nothing_is_lost(old: bytes, ledger: Ledger, path: str) -> None:
+def _check_nothing_is_lost(old: bytes, ours: Results, path: str) -> None:
     if not old:
         return
     remedy = "Choose another path, or replace the file with study.save(path, overwrite=True)."
     try:
-        saved = storage.from_bytes(FORMAT, old, path)[0]["ledger"]
-        theirs = _results(saved["arms"], saved["values"])
+        theirs = results_in(migration.upgraded(*storage.from_bytes(FORMAT, old, path)), retracted=False)
     except (KeyError, ValueError) as error:
         raise ConflictError(f"{error} It was left as it is. {remedy}") from error
-    ours = _results(ledger.arms, ledger.values)
-    if np.array_equal(theirs, ours[: len(theirs)]):
-        return
-    if lost := (Counter(map(bytes, theirs)) - Counter(map(bytes, ours))).total():
+    if lost := max(_lacking(told, ours.get(name, told[:0])) for name, told in theirs.items()):
         raise ConflictError(
             f"{path} holds {lost} results that this study lacks, from an earlier run or another process. "
             f"To resume from them, use Study.load({path!r}) in place of Study(...). {remedy}"
         )
 
 
-def _results(arms: np.ndarray, values: np.ndarray) -> np.ndarray:
-    """``n × (1 + T)``: the arm and the values of each row that is no failure, in a form that compares."""
-    rows = np.column_stack([arms, values])[~np.isnan(values).all(1)]
-    return np.where(np.isnan(rows), np.inf, rows)
+def _lacking(theirs: np.ndarray, ours: np.ndarray) -> int:
+    """How many of the ``n × 2`` results are not among the others."""
+    if np.array_equal(theirs, ours[: len(theirs)]):
+        return 0
+    return (Counter(map(bytes, theirs)) - Counter(map(bytes, ours))).total()

@@ -5,12 +5,25 @@ from typing import Any
 import numpy as np
 
 from botorch_vecopt.engine.state import RunState
+from botorch_vecopt.study.archive import Archive
 
 
 def upgraded(content: dict[str, Any], version: int) -> dict[str, Any]:
     """A saved study's content in the present format."""
-    if version >= 3:
-        return content
+    if version < 3:
+        content = _to_version_3(content)
+    if version < 4:
+        added = {"blocks": -1, "void": [], "excluded": []}
+        content = content | {
+            "problem": content["problem"] | {"filters": []},
+            "ledger": content["ledger"] | added,
+            "known": {},
+            "archive": Archive().to_dict(),
+        }
+    return content
+
+
+def _to_version_3(content: dict[str, Any]) -> dict[str, Any]:
     ledger = content["ledger"]
     # Versions 1 and 2 counted each arm's failures themselves. These are now read from the rows.
     omitting = [arm for arm, *omissions, _ in ledger["streaks"] if any(omissions)]

@@ -15,8 +15,10 @@ from tqdm import tqdm
 
 from botorch_vecopt.engine.engine import Engine
 from botorch_vecopt.engine.result import Result
+from botorch_vecopt.study.archive import Archive
 from botorch_vecopt.study.checkpoint import ConflictError
 from botorch_vecopt.study.outcomes import InfiniteValueError
+from botorch_vecopt.study.telling import replicate_numbers
 from botorch_vecopt.study.workers import Workers, uninterrupted
 
 _log = logging.getLogger("botorch_vecopt")
@@ -26,7 +28,9 @@ _PATIENCE = 40  # failures in a row, after which the function is taken to be bro
 class _Study(Protocol):
     _engine: Engine
 
-    def tell(self, arms: Any, Y: Any) -> None: ...
+    _archive: Archive
+
+    def _tell(self, arms: Any, Y: Any, sem: Any = None, block: Any = None, warn: bool = False) -> None: ...
 
     def parameterizations(self, arms: Any) -> list[dict[Any, Any]]: ...
     def result(self) -> Result: ...
@@ -44,8 +48,10 @@ class Runner:
         workers: Workers,
         checkpoint: str | os.PathLike[str] | None,
         parameters: bool,
+        paired: bool,
     ) -> None:
-        self._parameters = parameters
+        self._parameters, self._paired = parameters, paired
+        self._replicates: dict[Future[Any], int] = {}  # of the calls, if they are paired
         self._study, self._function, self._workers, self._checkpoint = study, function, workers, checkpoint
         self._running: dict[Future[Any], int] = {}
         self._queue: list[int] = []
@@ -83,6 +89,9 @@ class Runner:
             if ledger.deaths.count(arm) > 1:
                 _log.warning("Arm %d failed: the process has died during it more than once.", arm)
                 self._tell_failure(arm)
+        self._engine.cancel(
+            np.array([arm for arm, _ in ledger.pending if arm in self._engine.run.withheld], dtype=int)
+        )
         for arm, _ in ledger.pending:
             (self._alone if arm in started else self._queue).append(arm)
         if self._engine.run.stalled:  # The function may have been mended since.
@@ -108,14 +117,21 @@ class Runner:
                 self._running[self._submit(arm)] = arm
 
     def _submit(self, arm: int) -> Future[Any]:
+        arguments: list[Any] = [self._study.parameterizations([arm])[0] if self._parameters else arm]
+        if self._paired:
+            self._replicates = {future: self._replicates[future] for future in self._running}
+            running = [(other, self._replicates[future]) for future, other in self._running.items()]
+            arguments += replicate_numbers(
+                self._engine.run.ledger, self._study._archive, np.array([arm]), running
+            ).tolist()
         try:
-            return self._workers.submit(
-                self._function, self._study.parameterizations([arm])[0] if self._parameters else arm
-            )
+            future = self._workers.submit(self._function, *arguments)
         except BrokenExecutor as error:  # A worker died just now. `_collect` deals with it.
-            future: Future[Any] = Future()
+            future = Future()
             future.set_exception(error)
-            return future
+        if self._paired:
+            self._replicates[future] = arguments[1]
+        return future
 
     def _collect(self) -> None:
         """Wait for at least one evaluation, and tell all that have ended."""
@@ -151,7 +167,7 @@ class Runner:
         if error is not None:
             return self._fail(arm, error)
         try:
-            self._study.tell([arm], future.result())
+            self._study._tell([arm], future.result(), block=self._replicates.get(future))
         except ValueError as unreadable:
             if not ledger.distinct and not isinstance(unreadable, InfiniteValueError):
                 unreadable.add_note(f"This is what fn returned for arm {arm}.")
@@ -169,7 +185,7 @@ class Runner:
         self._tell_failure(arm)
 
     def _tell_failure(self, arm: int) -> None:
-        self._study.tell([arm], np.full(len(self._engine.run.problem.metrics), np.nan))
+        self._study._tell([arm], np.full(len(self._engine.run.problem.measured), np.nan))
 
     def _raise_if_all_fail(self) -> None:
         """Raise the function's error. Its failures say nothing of the arms, so they spend no budget."""

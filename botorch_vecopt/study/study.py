@@ -14,7 +14,8 @@ import torch
 
 from botorch_vecopt.algorithms.base import Algorithm
 from botorch_vecopt.domains.base import Domain
-from botorch_vecopt.domains.table import leaked
+from botorch_vecopt.domains.known import Known, read_known
+from botorch_vecopt.domains.table import records
 from botorch_vecopt.engine import storage
 from botorch_vecopt.engine.engine import Engine, chosen_algorithm
 from botorch_vecopt.engine.ledger import Ledger
@@ -22,14 +23,17 @@ from botorch_vecopt.engine.result import Result
 from botorch_vecopt.engine.state import RunState
 from botorch_vecopt.order.cone import Cone
 from botorch_vecopt.order.names import Name
-from botorch_vecopt.order.tables import as_positions
-from botorch_vecopt.problem.problem import Problem, check_choices, parse_epsilon, whole_number
-from botorch_vecopt.problem.units import stated_units
+from botorch_vecopt.order.tables import as_positions, selected_rows
+from botorch_vecopt.problem.problem import Problem, whole_number
+from botorch_vecopt.problem.revision import settings_of, units_for, with_metrics, with_settings
 from botorch_vecopt.study import checkpoint as files
 from botorch_vecopt.study import migration
+from botorch_vecopt.study.archive import Archive
 from botorch_vecopt.study.outcomes import check_pairing, read_outcomes
-from botorch_vecopt.study.pools import Pool, pool_from_dict, read_pool
+from botorch_vecopt.study.pools import Pool, checked_domain, pool_from_dict, read_pool
 from botorch_vecopt.study.runner import Runner
+from botorch_vecopt.study.sheets import Layout, issue
+from botorch_vecopt.study.telling import read_blocks, replicate_numbers, tell_rows, tell_sheet
 from botorch_vecopt.study.workers import workers_for
 from botorch_vecopt.surrogates.choice import surrogate_for
 from botorch_vecopt.surrogates.external import Factory
@@ -52,7 +56,8 @@ class Study:
             that loses at most ε on average over the cone's weightings, and stops sooner.
         noise_std: The known noise of one evaluation, given like ``epsilon``. What is left out is learned.
         noise_cov: The known noise, as a covariance matrix.
-        constraints: Bounds such as ``"memory <= 512"``, on objectives or on other metrics.
+        constraints: Bounds such as ``"memory <= 512"``, on objectives or on other metrics. One that names
+            only columns of the pool removes the arms that break it.
         costs: The cost of measuring each metric, for `ask_measurements`.
         targets: The features of the arms to rank, where they differ from the pool.
         max_evaluations: Ends the run, uncertified. The default is the larger of 100,000 and 100 per arm,
@@ -62,6 +67,10 @@ class Study:
             place of the package's own Gaussian process.
         bounds: The range that a metric's values can take, by name, with None for an open end. A certificate
             then allows for rare values at those ends, though none has been seen.
+        known: The metrics that are known in advance, such as a price: columns of the pool, or a dict of
+            functions of an arm's parameters. They are exact, are no features, and are never told.
+        max_replicates: Each arm has just this many possible evaluations, such as the examples of a test set,
+            and its true value is their mean.
 
     Example:
         >>> means = np.array([[1.0, 0.0], [0.0, 1.0], [-1.0, -1.0]])
@@ -92,7 +101,15 @@ class Study:
         seed: int | None = None,
         model: Factory | None = None,
         bounds: Mapping[Name, tuple[float | None, float | None]] | None = None,
+        known: Sequence[str] | Known | None = None,
+        max_replicates: int | None = None,
     ) -> None:
+        arms, self._known, self._model, self._archive = (
+            read_pool(pool, targets),
+            read_known(known),
+            model,
+            Archive(),
+        )
         problem = Problem.parse(
             objectives,
             epsilon=epsilon,
@@ -106,15 +123,12 @@ class Study:
             bounds=bounds,
             max_evaluations=max_evaluations,
             seed=seed,
+            known=self._known,
+            columns=list(arms.table),
+            max_replicates=max_replicates,
         )
-        self._arms = read_pool(pool, targets, problem.seed)
-        if names := leaked(self._arms.table, problem.metrics):
-            raise ValueError(
-                f"The pool has columns named like the metrics {names}, which would leak the outcomes into "
-                "the model. Drop them from the pool, or rename them if they are settings."
-            )
-        self._model = model
-        self._start(problem, chosen_algorithm(algorithm), self._arms.domain(problem))
+        self._arms = arms.under(problem)
+        self._start(problem, chosen_algorithm(algorithm), checked_domain(self._arms, problem, self._known))
 
     def _start(
         self,
@@ -126,12 +140,6 @@ class Study:
     ) -> None:
         surrogate = surrogate_for(algorithm.needs, domain, self._model)
         self._engine = Engine(problem, algorithm, surrogate, domain, ledger, state)
-
-    def _change(self, problem: Problem, domain: Domain) -> None:
-        """Keep the data, under another problem or among more arms."""
-        run = self._engine.run
-        state = run.state.revised(stated_units(run.problem), stated_units(problem))
-        self._start(problem, run.algorithm, domain, run.ledger, state)
 
     @property
     def _pool(self) -> Pool:
@@ -156,8 +164,10 @@ class Study:
 
     @property
     def metrics(self) -> list[Name]:
-        """The columns that `tell` takes: the objectives, then the metrics that only constraints name."""
-        return list(self._engine.run.problem.metrics)
+        """The columns that `tell` takes: the objectives, then those that only constraints name, less the
+        known.
+        """
+        return self._engine.run.problem.measured
 
     @property
     def delta(self) -> float:
@@ -177,10 +187,29 @@ class Study:
             ledger.values, pd.Index(ledger.arms, name="arm", copy=True), self.metrics, copy=True
         )
 
+    @property
+    def excluded(self) -> np.ndarray:
+        """The positions that `exclude` has left out."""
+        return np.array(sorted(self._engine.run.ledger.excluded), dtype=int)
+
+    def records(self) -> pd.DataFrame:
+        """`observations` with their run ids, conditions and blocks, indexed by the rows that `retract` takes."""
+        ledger, archive, layout = (
+            self._engine.run.ledger,
+            self._archive,
+            Layout(self._pool.table, self.metrics),
+        )
+        table = layout.table(
+            [archive.runs.get(row) for row in range(ledger.count)], ledger.arms.copy(), ledger.values.copy()
+        )
+        table[layout.own("block")] = pd.Series(
+            np.array([*archive.labels, None], dtype=object)[ledger.blocks], dtype=object
+        )
+        return table.rename_axis("row")
+
     def parameterizations(self, arms: Any) -> list[dict[Name, Any]]:
         """The rows of `pool` at these positions, as dicts of plain values. A missing one is None."""
-        rows = self._pool.table.iloc[self._positions(arms)].astype(object)
-        return rows.where(rows.notna(), None).to_dict("records") or [{} for _ in rows.index]
+        return records(self._pool.table.iloc[self._positions(arms)])
 
     def _positions(self, arms: Any) -> np.ndarray:
         return as_positions(arms, len(self._engine.run.domain.candidates), "arms")
@@ -195,36 +224,81 @@ class Study:
         if problem.costs is None:
             raise ValueError("ask_measurements needs the cost of each metric: pass costs= to the Study.")
         requests = self._engine.ask(whole_number(q, "q", 1), by_metric=True)
-        return [(arm, problem.metrics[metric or 0]) for arm, metric in requests]
+        return [(arm, problem.measured[metric or 0]) for arm, metric in requests]
 
-    def tell(self, arms: Any, Y: Any, sem: Any = None) -> None:
+    def sheet(self, arms: Any) -> pd.DataFrame:
+        """A table to fill in and `tell`: a run id, the arm and its conditions, and an empty column for each
+        metric.
+        """
+        arms = self._positions(arms)
+        self._archive, runs = issue(self._archive, self._engine.run.ledger, arms)
+        return Layout(self._pool.table, self.metrics).table(
+            runs, arms, np.full((len(arms), len(self.metrics)), np.nan)
+        )
+
+    def replicates(self, arms: Any) -> np.ndarray:
+        """The number of each of these evaluations among its arm's, from 0.
+
+        Use it as the seed, and the block.
+        """
+        return replicate_numbers(self._engine.run.ledger, self._archive, self._positions(arms), [])
+
+    def tell(self, arms: Any, Y: Any = None, sem: Any = None, *, block: Any = None) -> None:
         """Record results, in any order, for arms that were asked or not.
 
+        A value far beyond anything predicted is recorded with a warning.
+
         Args:
-            arms: Positions in the pool.
+            arms: Positions in the pool; or, with no ``Y``, a `sheet` or any DataFrame with an ``arm`` column.
+                Its rows without a result are passed over, and a run that was told before counts once.
             Y: Raw values, a row per position: an array or tensor in the order of `metrics`, or a DataFrame
                 or dict by name. NaN means not measured, and a row of NaN is a failure.
             sem: The values' standard errors, in the same form. They replace the known or learned noise.
+            block: The plate, day, seed or test example: one label, or one per row. Rows with a label in
+                common share an offset in each metric. A sheet may have it as a ``block`` column.
         """
-        problem, arms = (
-            self._engine.run.problem,
-            as_positions(arms, len(self._engine.run.domain.candidates), "arms"),
-        )
-        if "arm" not in [*problem.metrics, *self._pool.table]:
+        if Y is not None:
+            self._tell(arms, Y, sem, block, warn=True)
+        elif isinstance(arms, pd.DataFrame):
+            layout = Layout(self._pool.table, self.metrics)
+            self._archive = tell_sheet(self._engine, self._archive, arms, layout, sem, block)
+        else:
+            raise ValueError("tell takes positions and their values, or a DataFrame with an 'arm' column.")
+
+    def _tell(self, arms: Any, Y: Any, sem: Any = None, block: Any = None, warn: bool = False) -> None:
+        problem, arms = self._engine.run.problem, self._positions(arms)
+        if "arm" not in [*problem.metrics, *self._arms.table]:
             check_pairing(Y, arms, "Y")
             check_pairing(sem, arms, "sem")
-        values, errors = read_outcomes(Y, sem, len(arms), problem.metrics, problem.costs is not None)
-        problem.check_bounds(values, lambda row: f"Row {row} of Y")
-        self._engine.tell(arms, values, errors)
+        outcomes = read_outcomes(Y, sem, len(arms), problem.measured, problem.costs is not None)
+        self._archive = tell_rows(
+            self._engine, self._archive, arms, outcomes, read_blocks(block, len(arms)), warn=warn
+        )
 
     def cancel(self, arms: Any) -> None:
         """Stop waiting for these pending positions."""
         self._engine.cancel(self._positions(arms))
 
+    def retract(self, rows: Any) -> None:
+        """Forget these rows of `observations`, given as for ``iloc``. Later rows move up."""
+        ledger = self._engine.run.ledger
+        kept = ~selected_rows(rows, ledger.count)
+        self._archive = self._archive.without(kept, ledger, self.metrics)
+        self._engine.retract(kept)
+
+    def exclude(self, arms: Any) -> None:
+        """Stop proposing and ranking these positions. Their data still inform the model."""
+        self._engine.exclude(self._engine.run.ledger.excluded | set(self._positions(arms).tolist()))
+
+    def include(self, arms: Any) -> None:
+        """Undo `exclude` for these positions."""
+        self._engine.exclude(self._engine.run.ledger.excluded - set(self._positions(arms).tolist()))
+
     def add_arms(self, rows: Any) -> np.ndarray:
         """Append rows to the pool, or a number of arms if it has no features. Returns their positions."""
-        (pool, arms), problem = self._pool.appended(rows), self._engine.run.problem
-        self._change(problem, pool.domain(problem))
+        (pool, arms), run = self._pool.appended(rows), self._engine.run
+        state = replace(run.state.replanned(), fit=None)
+        self._start(run.problem, run.algorithm, pool.domain(run.problem, self._known), run.ledger, state)
         self._arms = pool
         return arms
 
@@ -235,19 +309,34 @@ class Study:
         epsilon: Any = None,
         delta: float | None = None,
         max_evaluations: int | None = None,
+        objectives: Sequence[str] | None = None,
+        constraints: Sequence[str] | None = None,
+        known: Sequence[str] | Known | None = None,
     ) -> None:
-        """Keep the data and change the question. A finished study goes on if it must."""
-        problem = self._engine.run.problem
-        problem = replace(problem, cone=cone or problem.cone, delta=problem.delta if delta is None else delta)
-        check_choices(problem.cone, problem.delta, problem.guarantee)
-        problem.cone.facets(problem.objectives, problem.signs)
-        if epsilon is not None:
-            problem = replace(
-                problem, epsilon=parse_epsilon(epsilon, problem.metrics, len(problem.signs), problem.epsilon)
+        """Keep the data and change the question. A finished study goes on if it must.
+
+        ``objectives``, ``constraints`` and ``known`` each replace the earlier ones. A metric that is dropped
+        keeps its values and settings, in case it comes back. A new one is unmeasured in the earlier rows.
+        """
+        run, pool, archive = self._engine.run, self._pool, self._archive
+        problem, domain, ledger = run.problem, run.domain, run.ledger
+        known = self._known if known is None else read_known(known)
+        if objectives is not None or constraints is not None or known is not self._known:
+            shelved = {name: own.settings for name, own in archive.shelved.items()}
+            problem = with_metrics(problem, objectives, constraints, cone, known, list(pool.table), shelved)
+            pool = pool if problem.filters == run.problem.filters else pool.under(problem)
+            domain = checked_domain(pool, problem, known)
+        problem = with_settings(problem, cone, epsilon, delta, max_evaluations)
+        if problem.measured != run.problem.measured:
+            settings = settings_of(run.problem)
+            archive, ledger = archive.exchanged(
+                ledger, {name: settings[name] for name in self.metrics}, problem.measured
             )
-        if max_evaluations is not None:
-            problem = replace(problem, max_evaluations=whole_number(max_evaluations, "max_evaluations", 1))
-        self._change(problem, self._engine.run.domain)
+        state = replace(
+            run.state.replanned(), fit=None, units=units_for(run.state.units, run.problem, problem)
+        )
+        self._start(problem, run.algorithm, domain, ledger, state)
+        self._arms, self._known, self._archive = pool, known, archive
 
     def result(self) -> Result:
         """The best answer now. Reading it does not change what is asked next."""
@@ -271,6 +360,7 @@ class Study:
         checkpoint: str | os.PathLike[str] | None = None,
         progress: bool = True,
         parameters: bool = False,
+        paired: bool = False,
     ) -> Result:
         """Evaluate until done, starting with any pending arms.
 
@@ -284,12 +374,14 @@ class Study:
             checkpoint: A file to `save` to after every result.
             progress: Whether to show a progress bar.
             parameters: Whether ``fn`` takes the arm's row of `pool`, as a dict, in place of its position.
+            paired: Whether ``fn`` also takes the evaluation's number among its arm's, from 0, to use as its
+                seed, fold or example. That number is its block.
         """
         if not callable(fn):
             raise ValueError(f"fn must be a function of an arm's position; got {fn!r}.")
         capacity = None if workers is None else whole_number(workers, "workers", 1)
         with closing(workers_for(executor)) as pool:
-            Runner(self, fn, pool, checkpoint, parameters).run(capacity or pool.capacity, progress)
+            Runner(self, fn, pool, checkpoint, parameters, paired).run(capacity or pool.capacity, progress)
         return self.result()
 
     def save(self, path: str | os.PathLike[str], *, overwrite: bool = False) -> None:
@@ -303,18 +395,29 @@ class Study:
             "algorithm": run.algorithm.to_dict(),
             "has_model": self._model is not None,
             **self._pool.to_dict(),
+            "known": {name: source is not None for name, source in self._known.items()},
+            "archive": self._archive.to_dict(),
             "ledger": run.ledger.to_dict(),
             "state": run.state.to_dict(),
         }
-        files.write(path, storage.to_bytes(files.FORMAT, content), None if overwrite else run.ledger)
+        files.write(
+            path,
+            storage.to_bytes(files.FORMAT, content),
+            None if overwrite else files.results_in(content, retracted=True),
+        )
 
     @classmethod
     def load(
-        cls, path: str | os.PathLike[str], device: torch.device | str = "cpu", *, model: Factory | None = None
+        cls,
+        path: str | os.PathLike[str],
+        device: torch.device | str = "cpu",
+        *,
+        model: Factory | None = None,
+        known: Known | None = None,
     ) -> Self:
         """Read a saved study. It goes on exactly as the saved one would have. No code in the file is run.
 
-        Functions are not saved, so a study that had a ``model`` needs it again.
+        Functions are not saved, so a study that had a ``model`` or ``known`` functions needs them again.
         """
         content, version = storage.from_bytes(files.FORMAT, Path(path).read_bytes(), str(path))
         study = cls.__new__(cls)
@@ -325,7 +428,7 @@ class Study:
                 Algorithm.from_dict(content["algorithm"]),
             )
             study._arms, study._model = pool_from_dict(content, torch.device(device)), model
-            domain = study._arms.domain(problem)
+            study._archive, functions = Archive.from_dict(content["archive"]), dict(content["known"])
             ledger, state = (
                 Ledger.from_dict(content["ledger"]),
                 RunState.from_dict(content["state"], algorithm),
@@ -337,7 +440,14 @@ class Study:
             raise ValueError(
                 f"{path} was saved with a model of your own. Pass it again: Study.load(path, model=...)."
             )
+        given = read_known(known)
+        if lacking := [name for name, needed in functions.items() if needed and not given.get(name)]:
+            raise ValueError(
+                f"{path} had functions for {lacking}. Pass them again: Study.load(path, known=...)."
+            )
+        study._known = {name: given[name] if needed else None for name, needed in functions.items()}
+        domain = study._arms.domain(problem, study._known)
         if model is not None and not has_model:
-            state = state.revised(stated_units(problem), stated_units(problem))
+            state = replace(state.replanned(), fit=None)
         study._start(problem, algorithm, domain, ledger, state)
         return study

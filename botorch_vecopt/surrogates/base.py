@@ -14,7 +14,6 @@ from botorch_vecopt.domains.base import Domain
 from botorch_vecopt.models.evidence import Evidence, fold
 from botorch_vecopt.models.learning import Fit
 from botorch_vecopt.models.tally import Tally
-from botorch_vecopt.problem.goal import Goal
 from botorch_vecopt.problem.problem import Problem
 from botorch_vecopt.surrogates.beliefs.base import Belief
 
@@ -36,13 +35,13 @@ class Needs:
 
 @dataclass(frozen=True)
 class Data:
-    """All that a surrogate may know."""
+    """All that a surrogate may know. Here the T metrics are only those that are measured."""
 
     problem: Problem
     domain: Domain
     tally: Tally
     resolution: np.ndarray  # T: the smallest difference that matters in each metric
-    goal: Goal
+    directions: Tensor  # T: see `Goal.directions`
     models: dict[Any, Any] = field(default_factory=dict)  # what a surrogate has built from these very data
 
     @cached_property

@@ -37,6 +37,9 @@ class FactorySurrogate(Surrogate):
     def can_model(self, tally: Tally) -> bool:
         return bool(tally.counts.all(1).any())
 
+    def evidence(self, data: Data, fit: Fit | None) -> Evidence:
+        return data.evidence.unshared()
+
     def _model(self, data: Data) -> Model:
         """The factory is called once for the same data."""
         if self.factory not in data.models:
@@ -44,7 +47,7 @@ class FactorySurrogate(Surrogate):
         return data.models[self.factory]
 
     def _built(self, data: Data) -> Model:
-        evidence = data.evidence.typical().tamed(data.goal.directions.cpu().numpy())
+        evidence = data.evidence.typical().unshared().tamed(data.directions.cpu().numpy())
         domain, complete = data.domain, evidence.seen.all(1)
         X = domain.one_hot(domain.features[evidence.arms[complete]])
         unknown = evidence.learned & (evidence.freedom == 0)
@@ -52,10 +55,10 @@ class FactorySurrogate(Surrogate):
         with manual_seed(data.problem.seed), torch.enable_grad():  # so that a resumed run gets the same model
             Yvar = None if unknown.all() else X.new_tensor(variance)
             model = self.factory(X, X.new_tensor(evidence.values[complete]), Yvar)
-        if getattr(model, "num_outputs", None) != len(data.problem.metrics):
+        if getattr(model, "num_outputs", None) != len(data.problem.measured):
             raise ValueError(
-                f"model must return a BoTorch model with an output for each of {data.problem.metrics}; got a "
-                f"{type(model).__name__} with {getattr(model, 'num_outputs', 'no')} outputs."
+                f"model must return a BoTorch model with an output for each of {data.problem.measured}; got "
+                f"a {type(model).__name__} with {getattr(model, 'num_outputs', 'no')} outputs."
             )
         return model
 
@@ -63,7 +66,7 @@ class FactorySurrogate(Surrogate):
         belief = model_belief(self._model(data), data.domain.one_hot(data.domain.features))
         unmodelled = evidence.apart | ~evidence.seen.all(1, keepdims=True)
         return with_own_effects(
-            belief, evidence, data.resolution, evidence.seen & (unmodelled | (evidence.variance == 0))
+            belief, evidence, data.resolution, evidence.seen & unmodelled | evidence.exact
         )
 
     def predictor(self, data: Data, evidence: Evidence, fit: Fit | None) -> Predictor:

@@ -35,7 +35,7 @@ class ProcessSurrogate(Surrogate):
         return min(MAX_DISTINCT, _MAX_COUPLED_ENTRIES // num_metrics) if self.num_latents else MAX_DISTINCT
 
     def _structure(self, data: Data) -> Structure:
-        domain, size = data.domain, len(data.problem.metrics)
+        domain, size = data.domain, len(data.problem.measured)
         return Structure(
             domain.features.shape[1],
             size,
@@ -70,7 +70,7 @@ class ProcessSurrogate(Surrogate):
     def belief(self, data: Data, evidence: Evidence, fit: Fit | None) -> Belief:
         assert fit is not None
         features, structure, tame = data.domain.features, self._structure(data), _tamed(data, evidence)
-        mode, directions = fit.prior(structure, features.device), data.goal.directions
+        mode, directions = fit.prior(structure, features.device), data.directions
         no_widening, separable = (
             np.stack([np.ones_like(fit.spread), fit.widening[1]]),
             not (self.num_latents or evidence.correlated),
@@ -121,7 +121,7 @@ class ProcessSurrogate(Surrogate):
         def moments(features: Tensor) -> tuple[Tensor, Tensor]:
             explained = posterior.explain(features, features.new_zeros(len(features), 1))
             median, covariance = posterior.mean(explained), marginal - own_products(explained, len(marginal))
-            reach = covariance.diagonal(0, 1, 2).clamp_min(0).sqrt() * data.goal.directions
+            reach = covariance.diagonal(0, 1, 2).clamp_min(0).sqrt() * data.directions
             slope = warp.secant(median, reach)
             return warp.inverse(median), covariance * slope[:, :, None] * slope[:, None, :]
 
@@ -129,4 +129,4 @@ class ProcessSurrogate(Surrogate):
 
 
 def _tamed(data: Data, evidence: Evidence) -> Evidence:
-    return evidence.tamed(data.goal.directions.cpu().numpy())
+    return evidence.tamed(data.directions.cpu().numpy())

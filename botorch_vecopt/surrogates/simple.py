@@ -27,6 +27,9 @@ class LinearSurrogate(Surrogate):
 
     form = "linear"
 
+    def evidence(self, data: Data, fit: Fit | None) -> Evidence:
+        return data.evidence.unshared()
+
     def belief(self, data: Data, evidence: Evidence, fit: Fit | None) -> Belief:
-        tame = evidence.tamed(data.goal.directions.cpu().numpy())
+        tame = evidence.tamed(data.directions.cpu().numpy())
         return with_arms_apart(LinearBelief(tame, linear_basis(data.domain)), evidence)

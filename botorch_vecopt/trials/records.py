@@ -1,7 +1,7 @@
 """What a front door reads from its own records."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, Protocol
 
 import numpy as np
@@ -19,6 +19,11 @@ class Trials:
     retired: np.ndarray  # n: the arm must not be suggested again
     values: np.ndarray  # n × T, NaN where not measured
     errors: np.ndarray  # n × T
+    blocks: list[Any]  # n labels, or None
+    closed: Sequence[dict[str, Any]] = ()  # points that stay ranked, but are not suggested again
+    shown: Mapping[int, dict[str, Any]] = field(
+        default_factory=dict
+    )  # by trial, if they differ from its point
 
 
 class Conversion(Protocol):

@@ -1,11 +1,14 @@
 """An engine built from a front door's trials and the state that its last suggestion stored."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from botorch_vecopt.domains.growing import SpaceDomain, first_pool
+from botorch_vecopt.domains.known import Known, check_known
+from botorch_vecopt.domains.labels import block_codes
 from botorch_vecopt.domains.search_space import keys
 from botorch_vecopt.engine.engine import Engine, chosen_algorithm
 from botorch_vecopt.engine.ledger import Ledger
@@ -36,6 +39,14 @@ class Stored:
     fine: tuple[str, ...] = ()  # Ax's metrics that have, and need, more decimals than its storage keeps
 
 
+@dataclass(frozen=True)
+class Functions:
+    """The user's code, which is never stored."""
+
+    model: Factory | None = None
+    known: Known = field(default_factory=dict)
+
+
 class Replay:
     """The engine for the trials as they stand.
 
@@ -56,10 +67,10 @@ class Replay:
         trials: Trials,
         settings: Settings,
         stored: Stored | None,
-        model: Factory | None = None,
+        functions: Functions,
         trials_only: bool = False,
     ) -> None:
-        algorithm = chosen_algorithm(settings.algorithm)
+        algorithm, model = chosen_algorithm(settings.algorithm), functions.model
         self.points, self.trials, self._metrics = points, trials, metrics
         problem.check_bounds(self.trials.values, lambda row: f"Trial {self.trials.indices[row]}")
         pool, sample = _pool(self.points, settings, stored, problem.seed, trials_only)
@@ -71,7 +82,20 @@ class Replay:
                 if trials_only
                 else "No point of the search space meets its parameter constraints."
             )
+        known = {name: functions.known.get(name) for name in settings.known}
+        check_known(
+            known,
+            {
+                name: None
+                for row in points.parameterizations(domain.points[: 64 * bool(known)])
+                for name in row
+            },
+        )
+        domain = domain.knowing(known, problem.known, points.parameterizations)
         ledger = _ledger(self.trials, self.arms, domain)
+        if trials.closed:
+            closed = set(keys(points.trial_points(trials.closed)[0]))
+            ledger.closed = {arm for arm, key in enumerate(keys(domain.points)) if key in closed}
         self._question = _question(problem, [algorithm, domain.space, model is None])
         state = None
         if stored and stored.metrics == self._metrics:
@@ -92,7 +116,9 @@ class Replay:
 
     def _results(self, trials: np.ndarray | None) -> str:
         told = np.isin(self.trials.indices, trials if trials is not None else ()) & ~self.trials.pending
-        return digest(*keys(np.hstack([self.trials.values, self.trials.errors])[told]))
+        blocks = block_codes(self.trials.blocks, [])[0][told]
+        labelled = pd.factorize(blocks)[0].tobytes() * bool((blocks >= 0).any())
+        return digest(*keys(np.hstack([self.trials.values, self.trials.errors])[told]), labelled)
 
     def stored(self) -> Stored:
         run, domain, ended = (
@@ -149,7 +175,10 @@ def _ledger(trials: Trials, arms: np.ndarray, domain: SpaceDomain) -> Ledger:
         keys(domain.points[arms[(arms >= 0) & trials.retired]])
     )  # A user's pool may hold one twice.
     copies = [arm for arm, key in enumerate(keys(domain.points) if retired else ()) if key in retired]
-    return Ledger.of(arms[ended], trials.values[ended], trials.errors[ended], True, arms[pending], copies)
+    blocks = block_codes(trials.blocks, [])[0][ended]
+    return Ledger.of(
+        arms[ended], trials.values[ended], trials.errors[ended], True, arms[pending], copies, blocks
+    )
 
 
 def _question(problem: Problem, others: list[Any]) -> str:

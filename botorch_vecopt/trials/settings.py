@@ -1,6 +1,6 @@
 """The arguments of a strategy or a sampler."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -15,7 +15,17 @@ from botorch_vecopt.order.tables import as_numbers, by_name
 from botorch_vecopt.problem.constraints import Constraint, listed
 from botorch_vecopt.problem.problem import Problem, check_choices, parse_epsilon, whole_number
 
-_QUESTION = "cone", "epsilon", "delta", "guarantee", "noise_std", "bounds", "constraints"
+_QUESTION = (
+    "cone",
+    "epsilon",
+    "delta",
+    "guarantee",
+    "noise_std",
+    "bounds",
+    "constraints",
+    "max_replicates",
+    "block",
+)
 
 
 @dataclass(frozen=True)
@@ -34,6 +44,9 @@ class Settings:
     has_model: bool = False
     bounds: Any = None
     constraints: Sequence[str] = ()
+    known: Sequence[str] = ()
+    max_replicates: int | None = None
+    block: str = "block"
     #: The settings that `changed` replaced. A metric that the new ones do not name keeps these.
     earlier: "Settings | None" = None
 
@@ -44,6 +57,19 @@ class Settings:
             whole_number(self.seed, "seed", 0)
         if self.max_evaluations is not None:
             whole_number(self.max_evaluations, "max_evaluations", 1)
+        if self.max_replicates is not None:
+            whole_number(self.max_replicates, "max_replicates", 1)
+
+    @property
+    def are_default(self) -> bool:
+        """Whether nothing was given but a seed and functions."""
+        given = self.to_dict() | {
+            "seed": None,
+            "has_model": False,
+            "known": (),
+            "constraints": tuple(self.constraints),
+        }
+        return given == Settings().to_dict()
 
     def to_dict(self) -> dict[str, Any]:
         return vars(self) | {
@@ -76,7 +102,12 @@ class Settings:
         changed = replace(self, **changes)
         return replace(changed, constraints=listed(changed.constraints), earlier=self)
 
-    def problem(self, objectives: Sequence[str], constraints: Sequence[str | Constraint]) -> Problem:
+    def problem(
+        self,
+        objectives: Sequence[str],
+        constraints: Sequence[str | Constraint],
+        columns: Collection[str] = (),
+    ) -> Problem:
         problem = Problem.parse(
             objectives,
             epsilon=self.epsilon,
@@ -88,10 +119,13 @@ class Settings:
             constraints=constraints,
             max_evaluations=self.max_evaluations,
             seed=self.seed or 0,
+            known=self.known,
+            columns=columns,
+            max_replicates=self.max_replicates,
         )
         if self.earlier is None:
             return problem
-        earlier, variance = self.earlier.problem(objectives, constraints), problem.noise.variance
+        earlier, variance = self.earlier.problem(objectives, constraints, columns), problem.noise.variance
         return replace(
             problem,
             epsilon=parse_epsilon(self.epsilon, problem.metrics, len(problem.signs), earlier.epsilon),

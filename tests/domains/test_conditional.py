@@ -31,8 +31,14 @@ def test_each_other_value_is_a_level_of_its_own_and_targets_find_their_rows():
 
 
 def test_a_lone_text_among_numbers_is_pointed_out():
-    with pytest.warns(UserWarning, match="'#N/A' once among numbers, in row 2"):
+    with pytest.warns(UserWarning, match="'#N/A' once among numbers, at arm 2"):
         assert features(["1", "2", "#N/A", "3"])[[0, 1, 3], 1].tolist() == [0, 0.5, 1]
+
+
+@pytest.mark.parametrize("cells", [[True, False, "auto", "auto", 1], [True, False, 1, 3], [None, 3, 5]])
+def test_values_keep_their_types(cells):
+    rows = Study(pd.DataFrame({"x": cells}), 2).parameterizations(range(len(cells)))
+    assert repr([row["x"] for row in rows]) == repr(cells)
 
 
 def test_the_cells_are_kept_through_adding_and_saving(tmp_path):

@@ -84,7 +84,7 @@ class Belief(ABC):
         size = self.mean.shape[1]
         share = min(1, (2 / size) ** 0.5)  # With more metrics, fewer arms must do.
         if len(arms) <= share * _MAX_JOINT:
-            return _block_sampler(root(self.blocks(arms, arms)), size)
+            return block_sampler(root(self.blocks(arms, arms)), size)
         anchors = arms[:: int(len(arms) / (share * _ANCHORS)) + 1]
         joint = self.blocks(anchors, anchors)
         factor = posterior_cholesky(joint + 1e-9 * torch.diag_embed(joint.diagonal(dim1=1, dim2=2)))
@@ -92,7 +92,7 @@ class Belief(ABC):
         loadings = torch.cat(
             [torch.linalg.solve_triangular(factor, part, upper=False).mT for part in parts], 1
         )
-        shared = _block_sampler(loadings, size)
+        shared = block_sampler(loadings, size)
         own = arm_sampler(principal_axes(self.covariance[arms] - own_products(loadings, size)))
         return lambda count, generator: shared(count, generator) + own(count, generator)
 
@@ -120,7 +120,8 @@ class EvidenceBelief(Belief):
         ]
 
     def noise(self, arms: Tensor) -> Tensor:
-        return self._noise_at(arms, self._evidence.single)
+        # Near the end of a finite set, each evaluation settles more than its own share.
+        return self._noise_at(arms, self._evidence.single * self._evidence.untold**2)
 
     def expected_noise(self, arms: Tensor) -> Tensor:
         return self._noise_at(arms, self._evidence.expected)
@@ -147,7 +148,9 @@ def arm_sampler(factors: Tensor) -> Sampler:
     return draw
 
 
-def _block_sampler(factor: Tensor, num_metrics: int) -> Sampler:
+def block_sampler(factor: Tensor, num_metrics: int) -> Sampler:
+    """Draws from the ``B × n × r`` factors of `linalg` blocks."""
+
     def draw(count: int, generator: np.random.Generator) -> Tensor:
         deviations = normals(factor, generator, len(factor), count, factor.shape[-1]) @ factor.mT
         return unstack(deviations.transpose(0, 1), num_metrics)

@@ -9,13 +9,19 @@ from botorch_vecopt.surrogates.beliefs.base import Belief
 
 
 class Fantasy:
-    """The belief's covariance at ``M`` arms, under rank-T updates. It does not depend on the outcomes."""
+    """The belief's covariance at ``M`` arms, under rank-T updates. It does not depend on the outcomes.
 
-    def __init__(self, belief: Belief, arms: Tensor) -> None:
+    If the evaluations will share a new block, ``offset`` holds its ``T`` variances. The covariance is then
+    that of the arms plus the offset, so repeating a well-known arm pays for what it says of the block.
+    """
+
+    def __init__(self, belief: Belief, arms: Tensor, offset: Tensor | None = None) -> None:
         self._belief, self.arms = belief, arms
         self.covariance, self.noise = belief.covariance[arms], belief.noise(arms)
         #: ``M × T``: entries that one more evaluation could say something about.
         self.open = self.covariance.diagonal(dim1=1, dim2=2) > 0
+        self._offset = 0 if offset is None else torch.diag(offset)
+        self.covariance = self.covariance + self._offset
         self._scale = (self.covariance + self.noise).diagonal(dim1=1, dim2=2).amax(0) + TINY
         self._loadings, self._padding = self.covariance[..., :0], self._pad()
 
@@ -38,7 +44,7 @@ class Fantasy:
         """
         measured = slice(None) if metric is None else slice(metric, metric + 1)
         column = self._belief.cross(self.arms, self.arms[index : index + 1])[:, :, 0]
-        column = column - self._loadings @ self._loadings[index].T
+        column = column + self._offset - self._loadings @ self._loadings[index].T
         total = self.covariance[index] + self.noise[index] / repeats + self._padding[index]
         selection = torch.eye(len(total), dtype=total.dtype, device=total.device)[measured]
         whiten = torch.linalg.solve_triangular(

@@ -46,7 +46,7 @@ class GaussianProcessBelief(EvidenceBelief):
         )
         seen, exact = torch.zeros(2, len(features), T, dtype=torch.bool, device=features.device)
         seen[self._arms] = torch.as_tensor(evidence.seen, device=features.device)
-        exact[self._arms] = seen[self._arms] & (features.new_tensor(evidence.variance) == 0)
+        exact[self._arms] = torch.as_tensor(evidence.exact, device=features.device)
 
         median, plain, inexact = self._posterior.mean, self._posterior.covariance, (~exact).to(features)
         variance = plain.diagonal(dim1=1, dim2=2).clamp_(min=0)

@@ -1,0 +1,212 @@
+"""The round trip through a spreadsheet."""
+
+import re
+from collections import Counter
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from botorch_vecopt.domains.labels import ROUNDING, block_label, same
+from botorch_vecopt.engine.ledger import Ledger
+from botorch_vecopt.engine.result import free_name, label, with_feature_names
+from botorch_vecopt.engine.storage import digest
+from botorch_vecopt.order.names import Name
+from botorch_vecopt.order.tables import as_positions
+from botorch_vecopt.study.archive import Archive
+
+_RUN = re.compile(
+    r"r(\d+)-(\d+)"
+)  # an arm, and a count of its runs. The letter keeps it from becoming a date.
+_FAILED = "failed"
+
+
+@dataclass(frozen=True)
+class Layout:
+    """The columns of a study's sheets. Where names would clash, the metrics keep theirs."""
+
+    pool: pd.DataFrame
+    metrics: list[Name]
+
+    @property
+    def results(self) -> list[str]:
+        return [label(name) for name in self.metrics]
+
+    def own(self, name: str) -> str:
+        return free_name(name, self.results)
+
+    def conditions(self, arms: np.ndarray) -> pd.DataFrame:
+        taken = [*self.results, *map(self.own, ("run_id", "arm", "block"))]
+        return with_feature_names(self.pool.iloc[arms], taken).reset_index(drop=True)
+
+    def table(self, runs: list[Any], arms: np.ndarray, values: np.ndarray) -> pd.DataFrame:
+        own = pd.DataFrame({self.own("run_id"): pd.Series(runs, dtype=object), self.own("arm"): arms})
+        return pd.concat([own, self.conditions(arms), pd.DataFrame(values, columns=self.results)], axis=1)
+
+
+def issue(archive: Archive, ledger: Ledger, arms: np.ndarray) -> tuple[Archive, list[str]]:
+    """A run id for each of ``arms``. A pending request that is already on a sheet keeps its own."""
+    issued, told, waiting = (
+        dict(archive.issued),
+        set(archive.runs.values()),
+        Counter(arm for arm, _ in ledger.pending),
+    )
+    runs = {}
+    for arm, wanted in Counter(arms.tolist()).items():
+        untold = [run for number in range(issued.get(arm, 0)) if (run := f"r{arm}-{number + 1}") not in told]
+        unprinted = max(waiting[arm] - len(untold), 0)
+        reused = max(min(min(wanted, waiting[arm]) - unprinted, len(untold)), 0)
+        own = untold[len(untold) - reused :]
+        while len(own) < wanted:
+            issued[arm] = issued.get(arm, 0) + 1
+            own += {f"r{arm}-{issued[arm]}"} - told
+        runs[arm] = iter(own)
+    return replace(archive, issued=issued), [next(runs[arm]) for arm in arms.tolist()]
+
+
+@dataclass(frozen=True)
+class Filled:
+    """The ``n`` rows of a sheet that hold a result."""
+
+    rows: np.ndarray  # n: their positions in the sheet
+    arms: np.ndarray  # n
+    values: np.ndarray  # n × T
+    runs: list[str | None]
+    blocks: list[Any] | None
+
+
+def read_sheet(sheet: pd.DataFrame, layout: Layout, partial: bool) -> Filled:
+    """Rows with no result are not done yet. With ``partial``, the column of a metric may be left out."""
+    if (arm := layout.own("arm")) in sheet.index.names and arm not in sheet:
+        sheet = sheet.reset_index()
+    columns = {name: _column(sheet, str(name), label(name)) for name in layout.metrics}
+    arms = _column(sheet, arm)
+    found = [cells for cells in columns.values() if cells is not None]
+    if arms is None or not found or (len(found) < len(columns) and not partial):
+        raise ValueError(
+            f"A sheet needs the columns {[arm, *layout.results]}; this one has {list(sheet.columns)}. "
+            "Check how the file was read, or call tell(arms, Y)."
+        )
+    rows = np.flatnonzero(np.any([cells.notna() for cells in found], axis=0))
+    values = np.stack([_numbers(cells, name, rows) for name, cells in columns.items()], axis=1)
+    positions = _numbers(arms, arm, rows)
+    if np.isnan(positions).any():
+        raise ValueError(f"Row {rows[np.isnan(positions).argmax()]} of the sheet has a result, but no arm.")
+    positions = as_positions(positions, len(layout.pool), "The sheet's arms")
+    _check_conditions(sheet, layout.conditions(positions), rows, positions)
+    runs, blocks = (_column(sheet, layout.own(name)) for name in ("run_id", "block"))
+    return Filled(
+        rows,
+        positions,
+        values,
+        [None] * len(rows) if runs is None else _run_ids(runs.iloc[rows], rows, positions, values),
+        None if blocks is None or "block" in layout.pool else blocks.iloc[rows].tolist(),
+    )
+
+
+def _column(sheet: pd.DataFrame, *names: str) -> pd.Series | None:
+    """The cells under this header, whatever its spaces and, failing that, its case. Blank text is missing."""
+    headers = [str(header).strip() for header in sheet.columns]
+    found = [index for index, header in enumerate(headers) if header in names]
+    found = found or [
+        index for index, header in enumerate(headers) if header.casefold() == names[-1].casefold()
+    ]
+    if len(found) > 1:
+        raise ValueError(f"The sheet has two columns named {names[-1]!r}.")
+    if not found:
+        return None
+    cells = sheet.iloc[:, found[0]].reset_index(drop=True)
+    if cells.dtype.kind in "biuf":
+        return cells
+    return cells.astype(object).map(lambda cell: (cell.strip() or None) if isinstance(cell, str) else cell)
+
+
+def _numbers(cells: pd.Series | None, name: Name, rows: np.ndarray) -> np.ndarray:
+    """The numbers in these ``n`` rows, with NaN for blanks and failures."""
+    if cells is None:
+        return np.full(len(rows), np.nan)
+    cells = cells.iloc[rows]
+    numbers = pd.to_numeric(cells, errors="coerce").astype(float)
+    for row, cell in cells[numbers.isna() & cells.notna()].items():
+        if str(cell).casefold() != _FAILED:
+            raise ValueError(
+                f"Row {row} of the sheet has {cell!r} under {name!r}. Write a number with a decimal point, "
+                f"{_FAILED!r}, or nothing."
+            )
+    return numbers.to_numpy()
+
+
+def _check_conditions(
+    sheet: pd.DataFrame, expected: pd.DataFrame, rows: np.ndarray, arms: np.ndarray
+) -> None:
+    for name, planned in expected.items():
+        if (cells := _column(sheet, str(name).strip())) is None:
+            continue
+        cells, planned = cells.iloc[rows].to_numpy(object), planned.to_numpy(object)
+        for index in np.flatnonzero(~pd.isna(cells) & (np.where(pd.isna(cells), None, cells) != planned)):
+            if not _same_cell(cells[index], planned[index]):
+                raise ValueError(
+                    f"Row {rows[index]} of the sheet has {cells[index]!r} under {name!r}, but arm "
+                    f"{arms[index]} has {planned[index]!r}. If it was run that way, add_arms gives it "
+                    "an arm: write that in the row, and clear its run_id."
+                )
+
+
+def _same_cell(cell: Any, planned: Any) -> bool:
+    """A spreadsheet writes Booleans in capitals."""
+    texts = str(cell).casefold(), str(planned).casefold()
+    return same(cell, planned) or (texts[0] == texts[1] and texts[0] in ("true", "false", "none"))
+
+
+def _run_ids(cells: pd.Series, rows: np.ndarray, arms: np.ndarray, values: np.ndarray) -> list[str | None]:
+    """A row without an id is known by its contents, so that it too counts once."""
+    runs: list[str | None] = []
+    seen: Counter[str] = Counter()
+    for cell, row, arm, own in zip(map(block_label, cells), rows, arms.tolist(), values, strict=True):
+        if cell is None:
+            seen[key := digest(repr([f"{value:.6g}" for value in own]).encode())[:8] + f" of arm {arm}"] += 1
+            cell = f"{key}, {seen[key]}"
+        elif (match := _RUN.fullmatch(cell := str(cell).lower())) is None:
+            cell = f"{cell} of arm {arm}"
+        elif int(match[1]) != arm:
+            raise ValueError(
+                f"Row {row} of the sheet is run {cell}, which is of arm {match[1]}, but names arm {arm}."
+            )
+        runs.append(str(cell))
+    return runs
+
+
+def merged(
+    filled: Filled, archive: Archive, ledger: Ledger, metrics: list[Name]
+) -> tuple[np.ndarray, dict[int, int]]:
+    """Which rows are new, as a mask, and the ledger's rows whose gaps others fill.
+
+    A changed value is refused.
+    """
+    told = {run: row for row, run in archive.runs.items()}
+    first: dict[str, int] = {}
+    new, completing = np.ones(len(filled.runs), dtype=bool), {}
+    for index, (run, values) in enumerate(zip(filled.runs, filled.values, strict=True)):
+        if run is None:
+            continue
+        if (twin := first.setdefault(run, index)) != index:
+            if not np.array_equal(values, filled.values[twin], equal_nan=True):
+                raise ValueError(
+                    f"Rows {filled.rows[twin]} and {filled.rows[index]} of the sheet are both run {run}, "
+                    "with other values. If one is a further repeat, clear its run_id."
+                )
+            new[index] = False
+        elif run in told:
+            new[index], earlier = False, ledger.values[told[run]]
+            changed = ~np.isnan(earlier) & ~np.isclose(values, earlier, ROUNDING, 0)
+            changed &= ~np.isnan(values) | np.isnan(values).all()
+            if changed.any():
+                raise ValueError(
+                    f"Row {filled.rows[index]} of the sheet has {values[changed][0]:.10g} for "
+                    f"{metrics[changed.argmax()]!r}, but run {run} was told as {earlier[changed][0]:.10g}. "
+                    f"To correct it, call retract([{told[run]}]) and tell the sheet again."
+                )
+            if (np.isnan(earlier) & ~np.isnan(values)).any():
+                completing[told[run]] = index
+    return new, completing

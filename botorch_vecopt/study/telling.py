@@ -1,0 +1,124 @@
+"""Results on their way into a study. Everything is checked before anything changes."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from botorch_vecopt.domains.labels import block_codes
+from botorch_vecopt.engine.engine import Engine
+from botorch_vecopt.engine.ledger import Ledger
+from botorch_vecopt.study.archive import Archive
+from botorch_vecopt.study.outcomes import read_outcomes
+from botorch_vecopt.study.sheets import Layout, merged, read_sheet
+from botorch_vecopt.study.surprises import warn_of_slips
+
+
+def tell_rows(
+    engine: Engine,
+    archive: Archive,
+    arms: np.ndarray,
+    outcomes: tuple[np.ndarray, np.ndarray],
+    blocks: list[Any],
+    row_name: Callable[[int], str] = "Row {} of Y".format,
+    warn: bool = True,
+) -> Archive:
+    """Record ``n`` rows, with their ``n × T`` values and standard errors, and the labels of their blocks."""
+    run, values = engine.run, outcomes[0]
+    run.problem.check_bounds(values, row_name)
+    _check_replicates(run.ledger, arms, values, run.problem.noise.max_replicates)
+    codes, labels = block_codes(blocks, archive.labels)
+    if warn:
+        warn_of_slips(run, arms, values, row_name)
+    engine.tell(arms, *outcomes, codes)
+    return archive if labels is archive.labels else replace(archive, labels=labels)
+
+
+def tell_sheet(
+    engine: Engine, archive: Archive, sheet: pd.DataFrame, layout: Layout, sem: Any, block: Any
+) -> Archive:
+    """``sem`` and ``block`` have an entry for each row of the sheet, filled or not."""
+    problem, ledger = engine.run.problem, engine.run.ledger
+    filled = read_sheet(sheet, layout, problem.costs is not None)
+    table = np.full((len(sheet), len(problem.measured)), np.nan)
+    table[filled.rows] = filled.values
+    values, errors = (
+        part[filled.rows]
+        for part in read_outcomes(table, _aligned(sem, sheet), len(sheet), problem.measured, True)
+    )
+    blocks = filled.blocks or [None] * len(values)
+    if block is not None:
+        blocks = np.array(read_blocks(_aligned(block, sheet), len(sheet)), dtype=object)[filled.rows].tolist()
+    problem.check_bounds(values, lambda row: f"Row {filled.rows[row]} of the sheet")
+    mask, completing = merged(filled, archive, ledger, problem.measured)
+    new, count = np.flatnonzero(mask), ledger.count
+    if len(new):
+        archive = tell_rows(
+            engine,
+            archive,
+            filled.arms[new],
+            (values[new], errors[new]),
+            [blocks[index] for index in new],
+            lambda row: f"Row {filled.rows[new[row]]} of the sheet",
+        )
+    if completing:
+        engine.complete(
+            np.array(list(completing)), values[list(completing.values())], errors[list(completing.values())]
+        )
+    runs = {count + row: run for row, index in enumerate(new) if (run := filled.runs[index])}
+    return replace(archive, runs=archive.runs | runs)
+
+
+def _aligned(given: Any, sheet: pd.DataFrame) -> Any:
+    """A Series or a DataFrame with the sheet's own index, in its order."""
+    indexed = (
+        isinstance(given, pd.Series | pd.DataFrame) and given.index.is_unique and len(given) == len(sheet)
+    )
+    return (
+        given.loc[sheet.index]
+        if indexed and sheet.index.is_unique and sheet.index.isin(given.index).all()
+        else given
+    )
+
+
+def read_blocks(given: Any, count: int) -> list[Any]:
+    """One label for all ``count`` rows, or one for each."""
+    labels = given.tolist() if hasattr(given, "tolist") and np.ndim(given) else given
+    if not pd.api.types.is_list_like(labels) or (np.ndim(given) == 0 and hasattr(given, "ndim")):
+        return [labels] * count
+    if isinstance(labels, dict | set) or len(labels := list(labels)) != count:
+        raise ValueError(f"block must be one label, or a list with one for each of the {count} rows.")
+    return labels
+
+
+def _check_replicates(ledger: Ledger, arms: np.ndarray, values: np.ndarray, limit: int | None) -> None:
+    if limit is None:
+        return
+    distinct, slots = np.unique(arms, return_inverse=True)
+    counts, earlier = np.zeros((len(distinct), values.shape[1]), dtype=int), ledger.tally.counts
+    np.add.at(counts, slots, ~np.isnan(values))
+    for arm, own in zip(distinct.tolist(), counts, strict=True):
+        if (total := (own + (earlier[ledger.distinct[arm]] if arm in ledger.distinct else 0)).max()) > limit:
+            raise ValueError(
+                f"These results would give arm {arm} {total} evaluations, but max_replicates is {limit}."
+            )
+
+
+def replicate_numbers(
+    ledger: Ledger, archive: Archive, arms: np.ndarray, running: list[tuple[int, int]]
+) -> np.ndarray:
+    """For each of ``arms``, the lowest number that is not the block of one of its results, nor ``running``.
+
+    A result with no number for its block takes the lowest of those.
+    """
+    numbers = np.empty(len(arms), dtype=int)
+    for arm in np.unique(arms).tolist():
+        rows = np.flatnonzero(ledger.arms == arm)
+        codes = ledger.blocks[rows[~np.isnan(ledger.values[rows]).all(1)]].tolist()
+        used = [label for code in codes if code >= 0 and isinstance(label := archive.labels[code], int)]
+        taken, own = used + [number for other, number in running if other == arm], arms == arm
+        free = np.setdiff1d(np.arange(len(codes) + len(running) + own.sum()), taken)
+        numbers[own] = free[len(codes) - len(used) :][: own.sum()]
+    return numbers

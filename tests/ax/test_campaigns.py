@@ -1,0 +1,32 @@
+import numpy as np
+import pytest
+from ax.api.client import Client
+
+from botorch_vecopt.ax import get_result
+from tests.ax.loop import client_for, outcomes, returned, run
+
+
+def test_a_known_metric_is_exact_and_is_assigned_again_after_loading(tmp_path):
+    known = {"loss": lambda point: outcomes(point)["loss"]}
+    client = client_for(known=known)
+    run(client, lambda point: outcomes(point) | {"loss": 99.0}, rounds=3)
+    client.save_to_json_file(tmp_path / "client.json")
+    client = Client.load_from_json_file(tmp_path / "client.json")
+    with pytest.raises(ValueError, match="give it again after loading"):
+        client.get_next_trials(1)
+    client._generation_strategy.known = known
+    run(client)
+    assert returned(get_result(client)) == [(a, 0) for a in range(8)]
+    assert get_result(client).to_frame().eval("abs(loss_high - 0.2 * a - 0.3 * b)").max() < 1e-9
+
+
+def test_a_trials_metadata_names_its_block():
+    client, generator = client_for(noise_std=0.01), np.random.default_rng(0)
+    for plate in range(8):
+        offset = generator.normal(0, 1)
+        for index, point in client.get_next_trials(6).items():
+            client._experiment.trials[index].update_run_metadata({"block": plate})
+            client.complete_trial(index, {name: value + offset for name, value in outcomes(point).items()})
+        if get_result(client).certified:
+            break
+    assert returned(get_result(client)) == [(a, 0) for a in range(8)]
