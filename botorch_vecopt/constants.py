@@ -93,6 +93,7 @@ PAIRED_SHARE = 0.8
 
 # A value is pointed out if, among this many or more, a gap of so many times the others' range parts it from
 # them, and it is so many deviations from its prediction. A slipped decimal in a typical value is that far.
+# Among fewer than twice as many, the range is less sure, and the gap must be up to twice as wide.
 SLIP_VALUES, SLIP_EXTENTS, SLIP_DEVIATIONS = 7, 1.5, 6.0
 
 # --- Failures

@@ -7,7 +7,7 @@ import pandas as pd
 
 from benchmarks.families import Case
 from benchmarks.harness import Cell, Report, figure, mean, share
-from benchmarks.regret import true_regret
+from benchmarks.regret import tradeoffs, true_regret
 from benchmarks.runs import advance, judge, measure
 from benchmarks.tables import load, read
 from botorch_vecopt import Cone, Study
@@ -30,12 +30,22 @@ def plate_run(seed, table, offset, labelled=True, size=8):
     return judge(study.result(), data.values, 0.1)
 
 
-def known_run(seed, known, noise):
+def known_run(seed, known, noise, cone=None, guarantee="cover", bounded=False):
     """The cost is measured without noise in any case."""
     data, generator = load("edbo_yield_cost"), np.random.default_rng([seed, 29])
     pool, names = data.pool.assign(saving=data.values[:, 1]) if known else data.pool, ["yield", "saving"]
+    bounds = {"yield": (data.values[:, 0].min(), data.values[:, 0].max())}  # 0 and 100
+    order, noises = cone and tradeoffs(2), {"yield": noise, "saving": 0}
     study = Study(
-        pool, names, 0.1, noise_std={"yield": noise, "saving": 0}, known=names[1:] * known, seed=seed
+        pool,
+        names,
+        0.1,
+        order,
+        guarantee=guarantee,
+        noise_std=noises,
+        bounds=bounds if bounded else None,
+        known=names[1:] * known,
+        seed=seed,
     )
 
     def evaluate(arms):
@@ -44,7 +54,7 @@ def known_run(seed, known, noise):
         )
 
     advance(study, evaluate, 0.1)
-    return judge(study.result(), data.values, 0.1)
+    return judge(study.result(), data.values, 0.1, order)
 
 
 def examples_run(seed, table, paired=True):

@@ -20,12 +20,14 @@ def next_requests(step: Step, count: int, by_metric: bool) -> tuple[RunState, li
     if step.done or count <= 0:
         return step.concluded.state, []
     unfit = not by_metric and any(metric is not None for _, metric in state.plan.requests[:count])
+    unfit |= len(_within_replicates(run, list(state.plan.requests))) < len(state.plan.requests)
     if state.plan.is_due(ledger.count) or len(state.plan.requests) < count or unfit:
         plan = _plan(step, count, by_metric)
+        requests = _within_replicates(run, list(plan.requests))
+        plan = replace(plan, requests=tuple(requests), due=plan.due - len(plan.requests) + len(requests))
         state = replace(state, plan=plan, fit=step.posterior.fit if run.ready else state.fit)
     plan = _by_metric(state.plan, len(run.problem.measured)) if by_metric else state.plan
     requests = _without_suspects(run, _within_limit(run, _approaching(run, list(plan.requests[:count]))))
-    requests = _within_replicates(run, requests)
     plan = replace(plan, requests=plan.requests[count:], stop=None)
     return replace(state, plan=plan, asked=state.asked + len(requests)), requests
 

@@ -115,7 +115,8 @@ class Step:
     def _due(self) -> bool:
         """Whether the data call for a decision."""
         plan, count = self.run.state.plan, self.run.ledger.count
-        return plan.decided != count and (plan.is_due(count) or count >= self.run.budget) and self.run.ready
+        last = count >= self.run.budget or not self.run.available.any()
+        return plan.decided != count and (plan.is_due(count) or last) and self.run.ready
 
     @property
     def fit(self) -> Fit | None:
@@ -141,7 +142,7 @@ class Step:
     def exhausted(self) -> bool:
         """Whether no evaluation is left that could say anything."""
         run = self.run
-        if run.state.plan.requests:
+        if run.state.plan.requests and run.available.any():
             return False
         if not run.available.any() or not len(run.ranked):
             return True

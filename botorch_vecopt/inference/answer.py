@@ -68,7 +68,8 @@ class Answer:
         """
         arms, guarantee = self.contenders.arms, self.contenders.context.guarantee
         wanted = min(max(_FAULTS, 4 * batch), _MAX_FAULTS, len(self.draws) * len(arms) // 32 + 1)
-        answer = self.with_faults(wanted)
+        # Where a draw has one fault at most, more of them would take all sense out of the draws.
+        answer = self.with_faults(min(wanted, self.faults.numel() // 3 + 1))
         found = guarantee.contrasts(answer.draws, self.indices, answer.faults, wanted)
         return replace(found, first=arms[found.first], second=arms[found.second])
 

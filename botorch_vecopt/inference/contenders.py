@@ -56,6 +56,9 @@ class Contenders:
             score_errors,
             *self._standing,
             inflation,
+            None
+            if goal.bounds is None
+            else (goal.bounds[:, None] - self.context.belief.mean[self.arms[: self.num_drawn]], goal.rows),
         )
 
     def indices(self, arms: np.ndarray) -> Tensor:

@@ -27,6 +27,8 @@ class Draws:
     eligible: Tensor  # num_drawn: the arms that may be returned
     preferred: Tensor | None  # num_drawn: if given, any other arm is returned only where it is needed
     inflation: float = 1.0  # the factor on the errors
+    # If the metrics are bounded: the 2 × num_drawn × T limits on their errors, and the R × T map to scores
+    room: tuple[Tensor, Tensor] | None = None
 
     def __len__(self) -> int:
         return len(self.score_errors)
@@ -44,7 +46,11 @@ class Draws:
     @cached_property
     def values(self) -> Tensor:
         """``S × M × R``."""
-        return torch.add(self.centre, self.score_errors, alpha=self.inflation)
+        values = torch.add(self.centre, self.score_errors, alpha=self.inflation)
+        if self.room is not None:
+            (limits, rows), errors = self.room, self.inflation * self.metric_errors
+            values[:, : self.num_drawn] += (errors.clamp(*limits) - errors) @ rows.T
+        return values
 
     @cached_property
     def optimal(self) -> Tensor:

@@ -26,6 +26,7 @@ class Goal:
     constraint_rows: Tensor  # C × T
     constraint_bounds: Tensor  # C
     constraint_slack: Tensor  # C
+    bounds: Tensor | None = None  # 2 × T: what no arm's true metrics lie beyond
 
     @property
     def num_facets(self) -> int:

@@ -189,7 +189,13 @@ class Problem:
         size = len(self.signs)
         weights = [[limit.weights.get(str(name), 0.0) for name in self.metrics] for limit in self.constraints]
         rows = np.array(weights).reshape(-1, len(self.metrics))
+        bounds = None
+        if (
+            self.noise.bounds is not None and not self.exact
+        ):  # Draws tie at a bound, which only an ε forgives.
+            bounds = like.new_tensor(self.widened(self.noise.bounds.T, np.array([[-np.inf], [np.inf]])))
         return Goal(
+            bounds=bounds,
             geometry=Geometry(like.new_tensor(self.cone.facets(self.objectives, self.signs) * units[:size])),
             scale=like.new_tensor(self.signs / units[:size]),
             tolerance=float(not self.exact),

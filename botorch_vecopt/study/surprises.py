@@ -25,7 +25,7 @@ def warn_of_slips(run: Run, arms: np.ndarray, values: np.ndarray, row_name: Call
                     f"{row_name(row)} has {column[row]:g} for {name!r}, far beyond anything predicted. It is "
                     f"recorded as row {run.ledger.count + row} of observations. If it is a slip, call "
                     f"retract([{run.ledger.count + row}]) and tell the right value.",
-                    stacklevel=4,
+                    stacklevel=5,
                 )
 
 
@@ -38,7 +38,7 @@ def _far_out(new: np.ndarray, earlier: np.ndarray) -> np.ndarray:
     # A slip may have company, such as an earlier one at the other end.
     few = min(len(levels) // SLIP_VALUES, 3)
     extent, gaps = levels[-1 - few] - levels[few], np.diff(levels)
-    wide = np.flatnonzero(gaps > SLIP_EXTENTS * extent)
+    wide = np.flatnonzero(gaps > SLIP_EXTENTS * extent * max(2 * SLIP_VALUES / len(levels), 1))
     low, high = (
         levels[wide[wide < few] + 1].max(initial=-np.inf),
         levels[wide[wide >= few]].min(initial=np.inf),
