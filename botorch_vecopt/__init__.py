@@ -1,4 +1,4 @@
-"""Pareto set identification under preference cones, for BoTorch and Ax."""
+"""Pareto set identification under preference cones, for BoTorch, Ax and Optuna."""
 
 from importlib import import_module
 from typing import TYPE_CHECKING, Any

@@ -32,7 +32,7 @@ def settings():
     return torch.get_default_dtype(), torch.get_num_threads(), list(warnings.filters), numpy.geterr(), seeds
 before = settings()
 from botorch_vecopt import *
-print(settings() == before, {"ax", "cvxpy", "plotly"} & set(sys.modules))
+print(settings() == before, {"ax", "cvxpy", "optuna", "plotly"} & set(sys.modules))
 """
     assert python("-c", script) == "True set()\n"
 
@@ -45,6 +45,11 @@ def test_the_installed_wheel_runs_the_readme(tmp_path):
     script = examples(ROOT / "README.md") + "\nimport botorch_vecopt; print(botorch_vecopt.__file__)"
     output = python("-c", script, cwd=tmp_path, env=os.environ | {"PYTHONPATH": str(tmp_path / "site")})
     assert output.count("Certified under the posterior") == 2 and str(tmp_path / "site") in output
+
+
+@pytest.mark.parametrize("page", ["spaces", "optuna", "campaigns"])
+def test_a_pages_examples_run(page, tmp_path):
+    assert "Short list after" in python("-c", examples(ROOT / "docs" / f"{page}.md"), cwd=tmp_path)
 
 
 def test_the_api_reference_builds(tmp_path):
