@@ -15,7 +15,7 @@ from botorch.acquisition.objective import LinearMCObjective
 
 from benchmarks.families import FAMILIES, Case, case_of
 from benchmarks.peers import fitted
-from benchmarks.runs import ALGORITHMS
+from benchmarks.runs import ALGORITHMS, advance
 from benchmarks.tables import load
 from botorch_vecopt import Cone, Shortlist, Study
 
@@ -60,12 +60,6 @@ def case_named(name: str, seed: int, cone: str) -> Case:
     )
 
 
-def _advance(case: Case, study: Study, until: float, share: float) -> None:
-    while study.num_evaluations < until and not study.done:
-        arms = study.ask(int(min(max(1, share * study.num_evaluations), until - study.num_evaluations)))
-        study.tell(arms, *case.measure(arms))
-
-
 def _judged(case: Case, study: Study, listed: Shortlist) -> dict[str, float]:
     estimates = listed.to_frame()[study.metrics[: case.objectives]].to_numpy()
     return {
@@ -86,7 +80,7 @@ def list_run(
     case, found = case_named(table, seed, cone), {}
     study = case.study(seed, guarantee=guarantee)
     for budget in budgets:
-        _advance(case, study, budget, 0.05)
+        advance(study, case.measure, 0.05, budget)
         found |= {
             f"{name} at {budget}": value
             for name, value in _judged(case, study, study.result().shortlist(3)).items()
@@ -99,7 +93,7 @@ def stop_run(
 ) -> dict[str, Any]:
     case = case_named(table, seed, cone)
     study = case.study(seed, guarantee=guarantee, algorithm=ALGORITHMS[algorithm])
-    _advance(case, study, np.inf, 0.12)
+    advance(study, case.measure, 0.12, np.inf)
     result = study.result()
     estimates = result.to_frame()[study.metrics[: case.objectives]].to_numpy()[result.pareto]
     right = true_regret(case, result.pareto, estimates) <= 1 if guarantee == "regret" else None
@@ -116,13 +110,13 @@ def forecast_run(
 ) -> dict[str, Any]:
     case = case_named(table, seed, cone)
     study = case.study(seed, guarantee=guarantee)
-    _advance(case, study, at if case.featured else max(at, len(case.X)), 0.1)
+    advance(study, case.measure, 0.1, at if case.featured else max(at, len(case.X)))
     while not study.done and not study._engine.run.ready:
-        _advance(case, study, study.num_evaluations + 5, 0.1)
+        advance(study, case.measure, 0.1, study.num_evaluations + 5)
     start, count, finished = time.process_time(), study.num_evaluations, study.done
     low, high = study.forecast()
     seconds = time.process_time() - start
-    _advance(case, study, np.inf, 0.1)
+    advance(study, case.measure, 0.1, np.inf)
     return {
         "low": count + low,
         "high": count + high,
@@ -175,7 +169,7 @@ def probability_run(seed: int, table: str, noise: float, budget: int = 96) -> di
     case = case_named(table, seed, "orthant")
     case.noise, case.settings = np.full(case.objectives, noise), {"noise_std": noise}
     study = case.study(seed)
-    _advance(case, study, budget, 0.15)
+    advance(study, case.measure, 0.15, budget)
     chance, optimal = (
         study.result().to_frame()["pareto_probability"],
         Cone.orthant(case.objectives).pareto_mask(case.truth).numpy(),

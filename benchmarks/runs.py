@@ -33,11 +33,14 @@ def measure(values: np.ndarray, noise: Any, seed: int) -> Measure:
 def advance(
     study: Study, evaluate: Measure, share: float = 0.0, until: float = np.inf, least: int = 1
 ) -> None:
-    """Ask in batches of this ``share`` of the count so far, and of ``least`` arms at least."""
+    """Ask in batches of this ``share`` of the count so far, and of ``least`` arms at least.
+
+    ``evaluate`` gives values, or values and their standard errors.
+    """
     while study.num_evaluations < until and not study.done:
         count = study.num_evaluations
         arms = study.ask(min(max(least, int(share * count)), until - count))
-        study.tell(arms, evaluate(arms))
+        study.tell(arms, *(told if isinstance(told := evaluate(arms), tuple) else [told]))
 
 
 def judge(result: Result, values: np.ndarray, epsilon: float, cone: Cone | None = None) -> dict[str, Any]:

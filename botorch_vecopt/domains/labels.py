@@ -6,6 +6,7 @@ import warnings
 from collections.abc import Iterable, Sequence
 from numbers import Real
 from typing import Any
+from unicodedata import normalize
 
 import numpy as np
 import pandas as pd
@@ -29,7 +30,7 @@ def same(value: Any, level: Any) -> bool:
         numbers = pd.to_numeric(np.array([clean(value), clean(level)], dtype=object), errors="coerce")
         if math.isclose(*numbers, rel_tol=ROUNDING):
             return True
-    return str(value).strip() == str(level).strip()
+    return normalize("NFKC", str(value).strip()) == normalize("NFKC", str(level).strip())
 
 
 def merged(labels: Iterable[Any], what: str) -> tuple[np.ndarray, list[Label]]:

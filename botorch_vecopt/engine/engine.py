@@ -1,6 +1,5 @@
 """The one object that every front door drives."""
 
-from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property
 from typing import Any
@@ -13,6 +12,7 @@ from botorch_vecopt.algorithms.challenger import Challenger
 from botorch_vecopt.domains.base import Domain
 from botorch_vecopt.engine.forecast import forecast
 from botorch_vecopt.engine.ledger import Ledger
+from botorch_vecopt.engine.limits import check_cells, check_distinct, check_replicates
 from botorch_vecopt.engine.planning import next_requests
 from botorch_vecopt.engine.reasons import Naming
 from botorch_vecopt.engine.result import LISTED, Result
@@ -24,7 +24,6 @@ from botorch_vecopt.engine.step import Step
 from botorch_vecopt.engine.summary import summarise
 from botorch_vecopt.inference.assessment import assess
 from botorch_vecopt.inference.context import Request
-from botorch_vecopt.models.blocks import MAX_CELLS
 from botorch_vecopt.problem.problem import Problem
 from botorch_vecopt.problem.units import quartile_units, stated_units
 from botorch_vecopt.surrogates.base import Surrogate
@@ -59,7 +58,7 @@ class Engine:
             )
         ledger, state = ledger or Ledger(len(problem.measured)), state or RunState(stated_units(problem))
         self.run = Run(problem, algorithm, surrogate, domain, ledger, state)
-        self._check_room(len(ledger.distinct))
+        check_distinct(self.run, ledger.arms[:0])
         self.run = self.run.with_valid_plan().with_units()
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -102,10 +101,9 @@ class Engine:
     def tell(self, arms: np.ndarray, values: np.ndarray, errors: np.ndarray, blocks: np.ndarray) -> None:
         """Record ``n`` rows, each with ``T`` values and standard errors that are NaN where not given."""
         run, ledger = self.run, self.run.ledger
-        self._check_room(
-            len(ledger.distinct) + len(set(arms[~np.isnan(values).all(1)].tolist()) - ledger.distinct.keys())
-        )
-        _check_blocks(ledger, arms, blocks)
+        check_distinct(run, arms[~np.isnan(values).all(1)])
+        check_cells(run, arms, blocks)
+        check_replicates(run, arms, values)
         before = ledger.count
         ledger.record(arms, values, errors, blocks)
         self._go_on(run, run.state)
@@ -123,22 +121,13 @@ class Engine:
 
     def complete(self, rows: np.ndarray, values: np.ndarray, errors: np.ndarray) -> None:
         """Fill the gaps in ``n`` earlier rows from ``n × T`` values and standard errors."""
-        ledger = self.run.ledger
-        tables, gaps = np.stack([ledger.values, ledger.errors]), np.isnan(ledger.values[rows])
-        tables[:, rows] = np.where(gaps, np.stack([values, errors]), tables[:, rows])
-        edited = ledger.edited(np.ones(ledger.count, dtype=bool), *tables)
-        for arm, metric in zip(
-            ledger.arms[rows].repeat(gaps.sum(1)).tolist(), gaps.nonzero()[1].tolist(), strict=True
-        ):
-            edited.pending = [*edited.pending]
-            with suppress(ValueError):
-                edited.pending.remove((arm, metric))
-        self._go_on(replace(self.run, ledger=edited), self.run.state.replanned())
+        ledger = self.run.ledger.completed(rows, values, errors)
+        self._go_on(replace(self.run, ledger=ledger), self.run.state.replanned())
 
     def retract(self, kept: np.ndarray) -> None:
         """Forget the rows outside the mask ``kept``, and all that was learned from them."""
         run, state = replace(self.run, ledger=self.run.ledger.edited(kept)), self.run.state
-        state, sampled = replace(state.replanned(), fit=None), int(kept[: state.sampled].sum())
+        state, sampled = state.unfitted(), int(kept[: state.sampled].sum())
         if sampled < state.sampled:
             units = stated_units(run.problem)
             units = quartile_units(units, run.values[:sampled]) if run.ready and sampled else units
@@ -158,10 +147,8 @@ class Engine:
         step, run = self._step, self.run
         if search and step.stop is None:
             step = next_step(step.run, search=True)
-        elif (
-            step.done and run.domain.grows
-        ):  # Nothing is asked any more, so the last search's finds are kept.
-            self.run = step.concluded
+        elif step.done and run.domain.grows:
+            self.run = step.concluded  # Nothing is asked any more, so the last search's finds are kept.
         elif step.run.domain is not run.domain:
             step = Step(run.following(Plan(decided=run.ledger.count), fit=step.run.state.fit))
         return summarise(step, name), step.run.domain
@@ -182,27 +169,6 @@ class Engine:
                 rows.append((end, assessment.confidence, len(assessment.answer.indices), *regrets))
         return pd.DataFrame(
             rows, columns=["evaluations", "confidence", "answer_size", "regret", "regret_bound"]
-        )
-
-    def _check_room(self, distinct: int) -> None:
-        if distinct > self.run.max_arms:
-            raise ValueError(
-                f"This model takes {self.run.max_arms:,} distinct evaluated arms at most; these "
-                f"results make {distinct:,}. To treat the arms as independent, give their number as the pool."
-            )
-
-
-def _check_blocks(ledger: Ledger, arms: np.ndarray, blocks: np.ndarray) -> None:
-    if (len(ledger.distinct) + len(arms)) * (ledger.count + len(arms)) <= MAX_CELLS or (
-        ledger.tally.blocks is None and blocks.max() < 0
-    ):
-        return
-    codes = np.append(ledger.blocks, blocks)
-    count = np.count_nonzero(np.bincount(codes + 1)[1:]) + (codes < 0).sum()
-    if count < len(codes) and (size := len(ledger.distinct.keys() | set(arms.tolist()))) * count > MAX_CELLS:
-        raise ValueError(
-            f"Evaluated arms times blocks may be {MAX_CELLS:,} at most; these make "
-            f"{size:,} × {count:,}. A row without a label is a block of its own."
         )
 
 

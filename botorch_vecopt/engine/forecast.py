@@ -33,11 +33,7 @@ def forecast(step: Step) -> tuple[float, float]:
     run, count = step.run, step.run.ledger.count
     # The user's model would be too slow to refit so often, or cannot be refitted at all.
     surrogate = surrogate_for(run.algorithm.needs, run.domain)
-    state = (
-        replace(run.state, fit=step.fit)
-        if surrogate == run.surrogate
-        else replace(run.state.replanned(), fit=None)
-    )
+    state = replace(run.state, fit=step.fit) if surrogate == run.surrogate else run.state.unfitted()
     run = replace(
         run, problem=replace(run.problem, max_evaluations=_UNLIMITED), surrogate=surrogate, state=state
     )

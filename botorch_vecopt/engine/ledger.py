@@ -197,6 +197,17 @@ class Ledger:
         ledger._append(self.arms[kept], values[kept], errors[kept], asked, self.blocks[kept])
         return ledger
 
+    def completed(self, rows: np.ndarray, values: np.ndarray, errors: np.ndarray) -> "Ledger":
+        """A ledger with the gaps in ``n`` rows filled from ``n × T`` values, and requests for those settled."""
+        tables, gaps = np.stack([self.values, self.errors]), np.isnan(self.values[rows]) & ~np.isnan(values)
+        tables[:, rows] = np.where(gaps, np.stack([values, errors]), tables[:, rows])
+        ledger, (filled, metrics) = self.edited(np.ones(self.count, dtype=bool), *tables), gaps.nonzero()
+        ledger._keep(
+            Counter(self.pending)
+            - Counter(zip(self.arms[rows[filled]].tolist(), metrics.tolist(), strict=True))
+        )
+        return ledger
+
     def with_metrics(self, values: np.ndarray, errors: np.ndarray) -> "Ledger":
         """A ledger of the same rows for other metrics.
 

@@ -163,8 +163,7 @@ def _within_replicates(run: Run, requests: list[Request]) -> list[Request]:
     ledger, limit = run.ledger, run.problem.noise.max_replicates
     if limit is None:
         return requests
-    counts, kept = np.zeros((len(run.domain), len(run.problem.measured)), dtype=int), []
-    counts[ledger.tally.arms] = ledger.tally.counts
+    counts, kept = run.metric_counts.copy(), []
     for index, (arm, metric) in enumerate(ledger.pending + requests):
         own = counts[arm] if metric is None else counts[arm, metric : metric + 1]
         if own.min() < limit:

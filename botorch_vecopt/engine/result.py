@@ -83,6 +83,10 @@ class Result:
         """What figures call the arm at this position."""
         return f"arm {arm}"
 
+    @property
+    def _counted(self) -> str:
+        return free_name("evaluations", self.problem.metrics)
+
     def _rows(self, arms: Any) -> pd.DataFrame:
         estimates = self._estimates.iloc[arms].copy()
         if self._arms is None:
@@ -110,7 +114,7 @@ class Result:
                 f"{value:.4g}" + f" ± {half:.2g}" * (half > 0)
                 for value, half in zip(rows[name], reach, strict=True)
             ]
-        table[rows.columns[-3]] = [str(count or "never") for count in rows.iloc[:, -3]]
+        table[self._counted] = [str(count or "never") for count in rows[self._counted]]
         return table.set_axis([self.describe_arm(arm) for arm in arms])
 
     def _list_blocks(self, listing: Listing) -> list[str | pd.DataFrame]:
@@ -143,7 +147,7 @@ class Result:
 
     def _blocks(self) -> list[str | pd.DataFrame]:
         """The printout, as lines of text and tables."""
-        problem, never = self.problem, int((self._estimates.iloc[self.pareto, -3] == 0).sum())
+        problem, never = self.problem, int((self._estimates[self._counted].iloc[self.pareto] == 0).sum())
         blocks: list[str | pd.DataFrame] = []
         if not problem.exact:
             blocks += [*self._list_blocks(self._listing()), ""]

@@ -130,6 +130,16 @@ class Run:
         )
 
     @cached_property
+    def metric_counts(self) -> np.ndarray:
+        """``K × T``: the values that each arm has of each measured metric."""
+        counts, tally = (
+            np.zeros((len(self.domain), self.ledger.values.shape[1]), dtype=int),
+            self.ledger.tally,
+        )
+        counts[tally.arms] = tally.counts
+        return counts
+
+    @cached_property
     def counts(self) -> np.ndarray:
         """``K``: each arm's complete evaluations."""
         counts, tally = np.zeros(len(self.domain), dtype=int), self.ledger.tally
@@ -165,11 +175,13 @@ class Run:
     @cached_property
     def barred(self) -> np.ndarray:
         """The arms that break a filter, or a constraint on known metrics alone."""
-        barred, known = self.domain.barred, self.domain.known
-        barred = np.empty(0, dtype=int) if barred is None else barred
-        for limit in self.problem.constraints if known is not None else ():
-            if known is not None and set(limit.weights) <= set(self.problem.known):
-                sums = known.cpu().numpy() @ [limit.weights.get(name, 0) for name in self.problem.known]
+        barred, names = (
+            np.empty(0, dtype=int) if self.domain.barred is None else self.domain.barred,
+            self.problem.known,
+        )
+        for limit in self.problem.constraints:
+            if self.domain.known is not None and set(limit.weights) <= set(names):
+                sums = self.domain.known.cpu().numpy() @ [limit.weights.get(name, 0) for name in names]
                 barred = np.union1d(barred, np.flatnonzero(sums < limit.bound))
         return barred
 

@@ -9,7 +9,6 @@ from botorch_vecopt.algorithms.base import Algorithm, State
 from botorch_vecopt.inference.context import Request
 from botorch_vecopt.inference.stopping import Stop
 from botorch_vecopt.models.learning import Fit
-from botorch_vecopt.problem.units import carried_units
 
 
 @dataclass(frozen=True)
@@ -43,13 +42,13 @@ class RunState:
         """For the same question and results, but other arms."""
         return replace(self, plan=Plan())
 
+    def unfitted(self) -> Self:
+        """For other features, results or settings."""
+        return replace(self, fit=None, plan=Plan())
+
     def reopened(self) -> Self:
         """For a belief that has changed while the count of results has not."""
         return replace(self, plan=replace(self.plan, requests=(), decided=-1))
-
-    def revised(self, stated_before: np.ndarray, stated: np.ndarray) -> Self:
-        """For another question, features or results, given the ``T`` units that each question states."""
-        return replace(self, units=carried_units(self.units, stated_before, stated), fit=None, plan=Plan())
 
     def to_dict(self) -> dict[str, Any]:
         return asdict(self)

@@ -40,9 +40,15 @@ class Layout:
         taken = [*self.results, *map(self.own, ("run_id", "arm", "block"))]
         return with_feature_names(self.pool.iloc[arms], taken).reset_index(drop=True)
 
-    def table(self, runs: list[Any], arms: np.ndarray, values: np.ndarray) -> pd.DataFrame:
+    def table(self, runs: list[Any], arms: np.ndarray, values: np.ndarray | float) -> pd.DataFrame:
         own = pd.DataFrame({self.own("run_id"): pd.Series(runs, dtype=object), self.own("arm"): arms})
-        return pd.concat([own, self.conditions(arms), pd.DataFrame(values, columns=self.results)], axis=1)
+        results = pd.DataFrame(values, own.index, self.results, copy=True)
+        return pd.concat([own, self.conditions(arms), results], axis=1)
+
+    def records(self, ledger: Ledger, archive: Archive) -> pd.DataFrame:
+        table = self.table([archive.runs.get(row) for row in range(ledger.count)], ledger.arms, ledger.values)
+        labels = np.array([*archive.labels, None], dtype=object)[ledger.blocks]
+        return table.assign(**{self.own("block"): pd.Series(labels, dtype=object)}).rename_axis("row")
 
 
 def issue(archive: Archive, ledger: Ledger, arms: np.ndarray) -> tuple[Archive, list[str]]:
@@ -106,12 +112,13 @@ def read_sheet(sheet: pd.DataFrame, layout: Layout, partial: bool) -> Filled:
 
 
 def _column(sheet: pd.DataFrame, *names: str) -> pd.Series | None:
-    """The cells under this header, whatever its spaces and, failing that, its case. Blank text is missing."""
+    """The cells under this header, or else under one that differs in case and spacing.
+
+    Blank text is missing.
+    """
     headers = [str(header).strip() for header in sheet.columns]
     found = [index for index, header in enumerate(headers) if header in names]
-    found = found or [
-        index for index, header in enumerate(headers) if header.casefold() == names[-1].casefold()
-    ]
+    found = found or [index for index, header in enumerate(headers) if _bare(header) == _bare(names[-1])]
     if len(found) > 1:
         raise ValueError(f"The sheet has two columns named {names[-1]!r}.")
     if not found:
@@ -120,6 +127,11 @@ def _column(sheet: pd.DataFrame, *names: str) -> pd.Series | None:
     if cells.dtype.kind in "biuf":
         return cells
     return cells.astype(object).map(lambda cell: (cell.strip() or None) if isinstance(cell, str) else cell)
+
+
+def _bare(header: str) -> str:
+    """A trailing underscore stays, since it tells a column of ours from a metric."""
+    return re.sub(r"[\s_-]+(?=[^\s_-])", "", header.casefold())
 
 
 def _numbers(cells: pd.Series | None, name: Name, rows: np.ndarray) -> np.ndarray:

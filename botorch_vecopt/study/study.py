@@ -5,7 +5,6 @@ from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import Executor
 from contextlib import closing
 from dataclasses import replace
-from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
@@ -16,7 +15,6 @@ from botorch_vecopt.algorithms.base import Algorithm
 from botorch_vecopt.domains.base import Domain
 from botorch_vecopt.domains.known import Known, read_known
 from botorch_vecopt.domains.table import records
-from botorch_vecopt.engine import storage
 from botorch_vecopt.engine.engine import Engine, chosen_algorithm
 from botorch_vecopt.engine.ledger import Ledger
 from botorch_vecopt.engine.result import Result
@@ -26,12 +24,11 @@ from botorch_vecopt.order.names import Name
 from botorch_vecopt.order.tables import as_positions, selected_rows
 from botorch_vecopt.problem.problem import Problem, whole_number
 from botorch_vecopt.problem.revision import settings_of, units_for, with_metrics, with_settings
-from botorch_vecopt.study import checkpoint as files
-from botorch_vecopt.study import migration
 from botorch_vecopt.study.archive import Archive
 from botorch_vecopt.study.outcomes import check_pairing, read_outcomes
-from botorch_vecopt.study.pools import Pool, checked_domain, pool_from_dict, read_pool
+from botorch_vecopt.study.pools import Pool, checked_domain, read_pool
 from botorch_vecopt.study.runner import Runner
+from botorch_vecopt.study.saving import Saved
 from botorch_vecopt.study.sheets import Layout, issue
 from botorch_vecopt.study.telling import read_blocks, replicate_numbers, tell_rows, tell_sheet
 from botorch_vecopt.study.workers import workers_for
@@ -104,12 +101,8 @@ class Study:
         known: Sequence[str] | Known | None = None,
         max_replicates: int | None = None,
     ) -> None:
-        arms, self._known, self._model, self._archive = (
-            read_pool(pool, targets),
-            read_known(known),
-            model,
-            Archive(),
-        )
+        arms, self._known = read_pool(pool, targets), read_known(known)
+        self._model, self._archive = model, Archive()
         problem = Problem.parse(
             objectives,
             epsilon=epsilon,
@@ -148,6 +141,10 @@ class Study:
         return self._arms
 
     @property
+    def _layout(self) -> Layout:
+        return Layout(self._pool.table, self.metrics)
+
+    @property
     def done(self) -> bool:
         """Whether the run has ended. `result` says why."""
         return self._engine.done
@@ -164,9 +161,7 @@ class Study:
 
     @property
     def metrics(self) -> list[Name]:
-        """The columns that `tell` takes: the objectives, then those that only constraints name, less the
-        known.
-        """
+        """The columns that `tell` takes: the objectives, then the constraints' metrics. None is known."""
         return self._engine.run.problem.measured
 
     @property
@@ -193,19 +188,8 @@ class Study:
         return np.array(sorted(self._engine.run.ledger.excluded), dtype=int)
 
     def records(self) -> pd.DataFrame:
-        """`observations` with their run ids, conditions and blocks, indexed by the rows that `retract` takes."""
-        ledger, archive, layout = (
-            self._engine.run.ledger,
-            self._archive,
-            Layout(self._pool.table, self.metrics),
-        )
-        table = layout.table(
-            [archive.runs.get(row) for row in range(ledger.count)], ledger.arms.copy(), ledger.values.copy()
-        )
-        table[layout.own("block")] = pd.Series(
-            np.array([*archive.labels, None], dtype=object)[ledger.blocks], dtype=object
-        )
-        return table.rename_axis("row")
+        """`observations` with their run ids, conditions and blocks. The index is what `retract` takes."""
+        return self._layout.records(self._engine.run.ledger, self._archive)
 
     def parameterizations(self, arms: Any) -> list[dict[Name, Any]]:
         """The rows of `pool` at these positions, as dicts of plain values. A missing one is None."""
@@ -227,20 +211,13 @@ class Study:
         return [(arm, problem.measured[metric or 0]) for arm, metric in requests]
 
     def sheet(self, arms: Any) -> pd.DataFrame:
-        """A table to fill in and `tell`: a run id, the arm and its conditions, and an empty column for each
-        metric.
-        """
+        """A table to fill in and `tell`: run ids, the arms, their conditions, and empty metric columns."""
         arms = self._positions(arms)
         self._archive, runs = issue(self._archive, self._engine.run.ledger, arms)
-        return Layout(self._pool.table, self.metrics).table(
-            runs, arms, np.full((len(arms), len(self.metrics)), np.nan)
-        )
+        return self._layout.table(runs, arms, np.nan)
 
     def replicates(self, arms: Any) -> np.ndarray:
-        """The number of each of these evaluations among its arm's, from 0.
-
-        Use it as the seed, and the block.
-        """
+        """The number of each of these evaluations among its arm's, from 0, to use as a seed and a block."""
         return replicate_numbers(self._engine.run.ledger, self._archive, self._positions(arms), [])
 
     def tell(self, arms: Any, Y: Any = None, sem: Any = None, *, block: Any = None) -> None:
@@ -260,8 +237,7 @@ class Study:
         if Y is not None:
             self._tell(arms, Y, sem, block, warn=True)
         elif isinstance(arms, pd.DataFrame):
-            layout = Layout(self._pool.table, self.metrics)
-            self._archive = tell_sheet(self._engine, self._archive, arms, layout, sem, block)
+            self._archive = tell_sheet(self._engine, self._archive, arms, self._layout, sem, block)
         else:
             raise ValueError("tell takes positions and their values, or a DataFrame with an 'arm' column.")
 
@@ -297,8 +273,8 @@ class Study:
     def add_arms(self, rows: Any) -> np.ndarray:
         """Append rows to the pool, or a number of arms if it has no features. Returns their positions."""
         (pool, arms), run = self._pool.appended(rows), self._engine.run
-        state = replace(run.state.replanned(), fit=None)
-        self._start(run.problem, run.algorithm, pool.domain(run.problem, self._known), run.ledger, state)
+        domain = pool.domain(run.problem, self._known)
+        self._start(run.problem, run.algorithm, domain, run.ledger, run.state.unfitted())
         self._arms = pool
         return arms
 
@@ -332,9 +308,7 @@ class Study:
             archive, ledger = archive.exchanged(
                 ledger, {name: settings[name] for name in self.metrics}, problem.measured
             )
-        state = replace(
-            run.state.replanned(), fit=None, units=units_for(run.state.units, run.problem, problem)
-        )
+        state = replace(run.state.unfitted(), units=units_for(run.state.units, run.problem, problem))
         self._start(problem, run.algorithm, domain, ledger, state)
         self._arms, self._known, self._archive = pool, known, archive
 
@@ -389,22 +363,9 @@ class Study:
 
         Unless ``overwrite`` is set, a file that holds results which this study lacks is left as it is.
         """
-        run = self._engine.run
-        content = {
-            "problem": run.problem.to_dict(),
-            "algorithm": run.algorithm.to_dict(),
-            "has_model": self._model is not None,
-            **self._pool.to_dict(),
-            "known": {name: source is not None for name, source in self._known.items()},
-            "archive": self._archive.to_dict(),
-            "ledger": run.ledger.to_dict(),
-            "state": run.state.to_dict(),
-        }
-        files.write(
-            path,
-            storage.to_bytes(files.FORMAT, content),
-            None if overwrite else files.results_in(content, retracted=True),
-        )
+        run, functions = self._engine.run, {name: bool(source) for name, source in self._known.items()}
+        parts = run.problem, run.algorithm, self._pool, run.ledger, run.state, self._archive
+        Saved(*parts, self._model is not None, functions).write(path, overwrite)
 
     @classmethod
     def load(
@@ -419,35 +380,19 @@ class Study:
 
         Functions are not saved, so a study that had a ``model`` or ``known`` functions needs them again.
         """
-        content, version = storage.from_bytes(files.FORMAT, Path(path).read_bytes(), str(path))
-        study = cls.__new__(cls)
-        try:
-            content = migration.upgraded(content, version)
-            problem, algorithm = (
-                Problem.from_dict(content["problem"]),
-                Algorithm.from_dict(content["algorithm"]),
-            )
-            study._arms, study._model = pool_from_dict(content, torch.device(device)), model
-            study._archive, functions = Archive.from_dict(content["archive"]), dict(content["known"])
-            ledger, state = (
-                Ledger.from_dict(content["ledger"]),
-                RunState.from_dict(content["state"], algorithm),
-            )
-            has_model = content["has_model"]
-        except (KeyError, IndexError, TypeError, ValueError) as error:
-            raise ValueError(f"{path} is damaged: {error!r}") from error
-        if has_model and model is None:
+        saved, study = Saved.read(path, torch.device(device)), cls.__new__(cls)
+        if saved.has_model and model is None:
             raise ValueError(
                 f"{path} was saved with a model of your own. Pass it again: Study.load(path, model=...)."
             )
-        given = read_known(known)
-        if lacking := [name for name, needed in functions.items() if needed and not given.get(name)]:
-            raise ValueError(
-                f"{path} had functions for {lacking}. Pass them again: Study.load(path, known=...)."
-            )
-        study._known = {name: given[name] if needed else None for name, needed in functions.items()}
-        domain = study._arms.domain(problem, study._known)
-        if model is not None and not has_model:
-            state = replace(state.replanned(), fit=None)
-        study._start(problem, algorithm, domain, ledger, state)
+        study._arms, study._archive = saved.pool, saved.archive
+        study._model, study._known = model, saved.known(read_known(known))
+        state = saved.state if saved.has_model or model is None else saved.state.unfitted()
+        study._start(
+            saved.problem,
+            saved.algorithm,
+            saved.pool.domain(saved.problem, study._known),
+            saved.ledger,
+            state,
+        )
         return study

@@ -28,7 +28,6 @@ def tell_rows(
     """Record ``n`` rows, with their ``n × T`` values and standard errors, and the labels of their blocks."""
     run, values = engine.run, outcomes[0]
     run.problem.check_bounds(values, row_name)
-    _check_replicates(run.ledger, arms, values, run.problem.noise.max_replicates)
     codes, labels = block_codes(blocks, archive.labels)
     if warn:
         warn_of_slips(run, arms, values, row_name)
@@ -91,19 +90,6 @@ def read_blocks(given: Any, count: int) -> list[Any]:
     if isinstance(labels, dict | set) or len(labels := list(labels)) != count:
         raise ValueError(f"block must be one label, or a list with one for each of the {count} rows.")
     return labels
-
-
-def _check_replicates(ledger: Ledger, arms: np.ndarray, values: np.ndarray, limit: int | None) -> None:
-    if limit is None:
-        return
-    distinct, slots = np.unique(arms, return_inverse=True)
-    counts, earlier = np.zeros((len(distinct), values.shape[1]), dtype=int), ledger.tally.counts
-    np.add.at(counts, slots, ~np.isnan(values))
-    for arm, own in zip(distinct.tolist(), counts, strict=True):
-        if (total := (own + (earlier[ledger.distinct[arm]] if arm in ledger.distinct else 0)).max()) > limit:
-            raise ValueError(
-                f"These results would give arm {arm} {total} evaluations, but max_replicates is {limit}."
-            )
 
 
 def replicate_numbers(

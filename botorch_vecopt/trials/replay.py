@@ -15,7 +15,7 @@ from botorch_vecopt.engine.ledger import Ledger
 from botorch_vecopt.engine.state import RunState
 from botorch_vecopt.engine.storage import digest
 from botorch_vecopt.problem.problem import Problem
-from botorch_vecopt.problem.units import stated_units
+from botorch_vecopt.problem.units import carried_units, stated_units
 from botorch_vecopt.surrogates.choice import surrogate_for
 from botorch_vecopt.surrogates.external import Factory
 from botorch_vecopt.trials.records import Conversion, Trials
@@ -103,7 +103,8 @@ class Replay:
             state = RunState.from_dict(stored.state, algorithm if unchanged else None)
             if not unchanged:
                 stated = stated_units(problem)
-                state = state.revised(stated if stored.stated_units is None else stored.stated_units, stated)
+                before = stated if stored.stated_units is None else stored.stated_units
+                state = replace(state.unfitted(), units=carried_units(state.units, before, stated))
             elif stored.arms != digest(*keys(domain.points)):
                 state = state.replanned()
         surrogate = surrogate_for(algorithm.needs, domain, model)

@@ -36,7 +36,7 @@ def through_a_file(sheet):
         through_a_file,
         lambda sheet: sheet.sample(frac=1, random_state=0).iloc[:, ::-1].assign(notes="cloudy"),
         lambda sheet: through_a_file(sheet.reindex([9, 0, 1, 2, 8, 3, 4, 5])),
-        lambda sheet: sheet.astype(str).rename(columns=lambda name: f" {name.title()}"),
+        lambda sheet: sheet.astype(str).rename(columns=lambda name: f" {name.title()}".replace("_", " ")),
         lambda sheet: pd.concat([sheet, sheet]).set_index("arm").convert_dtypes(),
     ],
 )

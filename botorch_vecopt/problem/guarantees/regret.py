@@ -112,12 +112,12 @@ class Regret(Guarantee):
         best, ranks = sums.max(1)
         return best, arms.gather(1, ranks)
 
-    def losses(self, draws: Draws, choices: Tensor | None) -> Tensor:
+    def losses(self, draws: Draws, choices: Tensor | None, best: Tensor | None = None) -> Tensor:
         """``S × J``: the loss of each of the ``J`` choices.
 
-        An infeasible one counts as the worst feasible arm.
+        An infeasible one counts as the worst feasible arm. ``best`` is the `_best` sums, if they are at hand.
         """
-        best = self._best(draws)[0]
+        best = self._best(draws)[0] if best is None else best
         if choices is None:
             return torch.zeros_like(best).masked_fill(best.isfinite(), torch.inf)
         taken = (draws.values[:, choices, : self.goal.num_facets] * self.weightings.T).sum(-1)
@@ -135,9 +135,9 @@ class Regret(Guarantee):
 
     def contrasts(self, draws: Draws, answer: Tensor, faults: Tensor, wanted: int) -> Contrasts:
         """(rival, listed arm, weighting), weighted by the loss at stake. A constraint in doubt goes first."""
-        which, rivals = faults[:, 0], self._best(draws)[1]
+        which, (best, rivals) = faults[:, 0], self._best(draws)
         listed = (self.choices(draws, answer) if len(answer) else rivals).expand_as(rivals)
-        losses = self.losses(draws, listed[0]) if len(answer) else (rivals >= 0).double()
+        losses = self.losses(draws, listed[0], best) if len(answer) else (rivals >= 0).double()
         if self.goal.constrained:  # An infeasible choice is its own rival.
             rivals = rivals.where(self.feasibility(draws).gather(1, listed.clamp_min(0)), listed)
         at_stake = which[:, None] & (losses > 0) & (rivals >= 0)
