@@ -41,13 +41,12 @@ class _Bench:
         self._start += time.process_time() - start
         return dict(zip(self.problem.names, values, strict=True))
 
-    def report(self, front, listed=()) -> dict:
+    def report(self, front) -> dict:
         return {
             "problem": self.problem.name,
             "seconds": time.process_time() - self._start,
             "points": self.points,
             "front": list(map(self.point, front)),
-            "listed": list(map(self.point, listed)),
         }
 
 
@@ -124,4 +123,5 @@ def own_run(
         result = study.optimize(lambda arm: bench(study.pool.iloc[arm]), progress=False)
     frame = result.to_frame()
     front = frame[moocore.is_nondominated(frame[result.problem.objectives])]
-    return bench.report(front.to_dict("records"), result.shortlist(3).to_frame().to_dict("records"))
+    report = bench.report(front.to_dict("records"))
+    return report | {"listed": list(map(bench.point, result.shortlist(3).to_frame().to_dict("records")))}

@@ -88,6 +88,8 @@ OFFSET_FREEDOM = 2.0
 LEAST_BLOCKED_NOISE = 0.01
 # Blocks are taken as seeds or examples if none holds an arm twice, and one holds this share of the arms.
 PAIRED_SHARE = 0.8
+# A metric has few levels if over this share of its values tie with another in their block.
+TIED_SHARE = 0.6
 
 # --- Slips of the hand
 

@@ -99,7 +99,7 @@ class SpaceDomain(Domain):
             mean, covariance, viable = self._predicted(outlook, points)
             return (improvement(mean, covariance) - 1e9 * ~viable).cpu().numpy()
 
-        points = self.points[ranked[-_SAMPLES:]]
+        points = self.points[ranked[-2 * _RAW_SAMPLES :]]
         values = criterion(points)
         raw = np.vstack(
             [

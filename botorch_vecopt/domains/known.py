@@ -28,7 +28,8 @@ def check_known(known: Known, columns: Collection[Any]) -> None:
     if lacking := [name for name, source in known.items() if source is None and name not in columns]:
         raise ValueError(
             f"known names {lacking[0]!r}, which is not among {list(columns)}. If it is a function, give "
-            f"known={{{lacking[0]!r}: function}}. Functions are never saved, so give it again after loading."
+            f"known={{{lacking[0]!r}: function}}. Functions are never saved, so give it again after loading: "
+            "to a new ParetoSetSampler, or as client._generation_strategy.known."
         )
 
 

@@ -86,7 +86,8 @@ class Ledger:
     @property
     def failed(self) -> np.ndarray:
         """For each row, whether it has no value, or lacks one that was asked for."""
-        gaps = np.isnan(self.values)
+        if not (gaps := np.isnan(self.values)).any():
+            return np.zeros(self.count, dtype=bool)
         failed = gaps.all(1) | (gaps.any(1) & np.array(self._asked, dtype=bool))
         failed[list(self._void)] = False
         return failed

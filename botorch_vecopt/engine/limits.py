@@ -34,10 +34,11 @@ def check_replicates(run: Run, arms: np.ndarray, values: np.ndarray) -> None:
     """Refuse ``n × T`` values that would give an arm more evaluations than it has."""
     if (limit := run.problem.noise.max_replicates) is None:
         return
-    counts = run.metric_counts.copy()
+    counts, tally = np.zeros((len(run.domain), values.shape[1]), dtype=int), run.ledger.tally
+    counts[tally.arms] = tally.counts
     np.add.at(counts, arms, ~np.isnan(values))
     if (over := counts[arms].max(1) > limit).any():
         arm = arms[over.argmax()]
         raise ValueError(
-            f"These results would give arm {arm} {counts[arm].max()} evaluations, but max_replicates is {limit}."
+            f"This would give arm {arm} {counts[arm].max()} evaluations, but max_replicates is {limit}."
         )

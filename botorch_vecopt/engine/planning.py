@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 import numpy as np
+from torch import Tensor
 
 from botorch_vecopt.algorithms.base import State
 from botorch_vecopt.constants import CONTROL_AFTER
@@ -46,6 +47,8 @@ def _plan(step: Step, count: int, by_metric: bool) -> Plan:
     if step.decision.stop:
         if not owed:  # The rest of the plan is asked for, and then it stops.
             return replace(earlier, requests=earlier.requests[:count])
+        if _new_block(step) is not None:  # An arm alone in its block says nothing.
+            arms += _repeat(step, count - len(arms), np.append(waiting, arms).astype(int))
         return Plan(earlier.state, _whole(arms), told, told + len(arms))
 
     state, requests = step.decision.state, _whole(arms)
@@ -64,14 +67,8 @@ def _proposed(
     """The algorithm's requests. It numbers the metrics among all, and the ledger among the measured ones."""
     run, context = step.run, step.posterior.context
     problem, columns = run.problem, np.flatnonzero(run.problem.is_measured).tolist()
-    pending, offset = context.pending + owed, None
-    if run.ledger.tally.blocks is not None and len(pending) + count > 1:
-        evidence = step.posterior.evidence()
-        offset = (
-            None
-            if evidence.paired or evidence.shared is None
-            else context.tensor(problem.widened(evidence.offset))
-        )
+    pending = context.pending + owed
+    offset = _new_block(step) if len(pending) + count > 1 else None
     context = replace(
         context,
         pending=tuple((arm, None if metric is None else columns[metric]) for arm, metric in pending),
@@ -83,6 +80,14 @@ def _proposed(
     batches = max(1, run.algorithm.lookahead(step.decision, context) // count) if offset is None else 1
     state, proposed = run.algorithm.propose(step.decision, context, count * batches)
     return state, tuple((arm, None if metric is None else columns.index(metric)) for arm, metric in proposed)
+
+
+def _new_block(step: Step) -> Tensor | None:
+    """If each batch is a block of its own: the ``T`` variances of its offset."""
+    evidence = None if step.run.ledger.tally.blocks is None else step.posterior.evidence()
+    if evidence is None or evidence.shared is None or evidence.paired:
+        return None
+    return step.posterior.context.tensor(step.run.problem.widened(evidence.offset))
 
 
 def _whole(arms: list[int]) -> tuple[Request, ...]:
@@ -163,7 +168,7 @@ def _within_replicates(run: Run, requests: list[Request]) -> list[Request]:
     ledger, limit = run.ledger, run.problem.noise.max_replicates
     if limit is None:
         return requests
-    counts, kept = run.metric_counts.copy(), []
+    counts, kept = run.used.copy(), []
     for index, (arm, metric) in enumerate(ledger.pending + requests):
         own = counts[arm] if metric is None else counts[arm, metric : metric + 1]
         if own.min() < limit:

@@ -130,14 +130,13 @@ class Run:
         )
 
     @cached_property
-    def metric_counts(self) -> np.ndarray:
-        """``K × T``: the values that each arm has of each measured metric."""
-        counts, tally = (
-            np.zeros((len(self.domain), self.ledger.values.shape[1]), dtype=int),
-            self.ledger.tally,
-        )
-        counts[tally.arms] = tally.counts
-        return counts
+    def used(self) -> np.ndarray:
+        """``K × T``: each arm's evaluations of each measured metric. A failure uses one up too."""
+        ledger, tally = self.ledger, self.ledger.tally
+        used, failed = np.zeros((len(self.domain), ledger.values.shape[1]), dtype=int), ledger.failed
+        used[tally.arms] = tally.counts
+        np.add.at(used, ledger.arms[failed], np.isnan(ledger.values[failed]))
+        return used
 
     @cached_property
     def counts(self) -> np.ndarray:
@@ -206,7 +205,7 @@ class Run:
         if len(ledger.distinct) >= self.max_arms:
             available &= np.isin(np.arange(len(available)), ledger.tally.arms)
         if (limit := self.problem.noise.max_replicates) is not None:
-            available &= self.counts < limit
+            available &= self.used.min(1) < limit
         available[self.left_out] = available[[*ledger.retired, *ledger.closed]] = False
         return available
 
@@ -215,7 +214,7 @@ class Run:
         if (limit := self.problem.noise.max_replicates) is None:
             return None
         whole = np.array([arm for arm, metric in requests if metric is None], dtype=int)
-        return limit - self.counts - np.bincount(whole, minlength=len(self.counts))
+        return limit - self.used.min(1) - np.bincount(whole, minlength=len(self.counts))
 
     @cached_property
     def ranked(self) -> np.ndarray:

@@ -11,9 +11,11 @@ from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
+import pandas as pd
 
 from botorch_vecopt import constants
 from botorch_vecopt.models.noise import Estimate, arm_variances, estimate, row_weights
+from botorch_vecopt.models.outliers import rounding_step
 from botorch_vecopt.models.tally import Column
 
 MAX_CELLS = 50_000_000  # arms times blocks
@@ -137,12 +139,7 @@ def with_blocks(
     stretch = (kept > 0) / np.sqrt(kept.clip(1e-4))
     adjusted[rows] = centre + fit.arms.mean[slots] + residuals * stretch[arms[slots]]
     found = estimate(replace(column, values=adjusted), stated, bounds, resolution, kept)
-    if raw.source == "rate":
-        cautious = np.maximum(
-            found.cautious, np.minimum(found.expected + raw.cautious - raw.expected, raw.cautious)
-        )
-        found = replace(found, cautious=cautious, source="rate", doubtful=False, unsure=raw.unsure)
-    found = replace(found, expected=found.expected.clip(floor), cautious=found.cautious.clip(floor))
+    found = _with_departures(found, raw, column, _departure(column.values[rows], codes), floor)
 
     variance *= 1 + constants.TAIL**2 / 2 / (determined + lacking)  # the tail of Student's law
     fit = TwoWay.of(weights / found.cautious[arms, None], sums / found.cautious[arms, None], variance)
@@ -152,6 +149,28 @@ def with_blocks(
     mean[balanced], loadings[balanced] = raw.mean[balanced], 0
     paired = filled.max() == 1 and filled.sum(0).max() >= constants.PAIRED_SHARE * len(arms)
     return replace(found, mean=mean), Offsets(loadings, variance, count, bool(paired))
+
+
+def _departure(values: np.ndarray, codes: np.ndarray) -> float:
+    """By how much an arm may depart from its block on a scale of few levels, though none has yet."""
+    levels = pd.factorize(values)[0]
+    tied = pd.Series(codes * (levels.max() + 1) + levels).duplicated(keep=False)[
+        np.bincount(codes)[codes] > 1
+    ]
+    return max(rounding_step(values), float(values.std()) * (tied.mean() > constants.TIED_SHARE))
+
+
+def _with_departures(found: Estimate, raw: Estimate, column: Column, size: float, floor: float) -> Estimate:
+    """Arms that have agreed on every example so far may differ on the next, by ``size``.
+
+    That is never taken for more noise than the values show without their blocks.
+    """
+    rate, counts = raw.source == "rate", np.append(column.counts, 0)
+    unseen = max(size, rate) ** 2 * constants.UNSEEN_COUNT / (counts + 2 * constants.UNSEEN_COUNT)
+    cautious = np.maximum(found.cautious, np.minimum(found.expected + unseen, raw.cautious)).clip(floor)
+    expected = np.maximum(found.expected, np.minimum(unseen / 4, raw.expected)).clip(floor)
+    found = replace(found, expected=expected, cautious=np.maximum(cautious, expected))
+    return replace(found, source="rate", doubtful=False, unsure=raw.unsure) if rate else found
 
 
 def _dense(codes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

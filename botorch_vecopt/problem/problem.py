@@ -113,6 +113,11 @@ class Problem:
             if max_replicates is None
             else whole_number(max_replicates, "max_replicates", 1),
         )
+        if (noise.max_replicates or 1) > 1 and not noise.variance.any():
+            raise ValueError(
+                "noise_std=0 says that all evaluations of an arm are equal, but with max_replicates they are "
+                "different examples. Leave noise_std out: their spread is the noise."
+            )
         cone = cone or Cone.orthant(len(names))
         cone.facets(names, signs)
         return cls(

@@ -165,27 +165,27 @@ class Runner:
         if isinstance(error := future.exception(), KeyboardInterrupt):
             raise error
         if error is not None:
-            return self._fail(arm, error)
+            return self._fail(arm, error, self._replicates.get(future))
         try:
             self._study._tell([arm], future.result(), block=self._replicates.get(future))
         except ValueError as unreadable:
             if not ledger.distinct and not isinstance(unreadable, InfiniteValueError):
                 unreadable.add_note(f"This is what fn returned for arm {arm}.")
                 raise
-            return self._fail(arm, unreadable)
+            return self._fail(arm, unreadable, self._replicates.get(future))
         if np.isnan(ledger.values[-1]).all():
             self._errors.append(ValueError(f"fn returned only NaN for arm {arm}."))
         else:
             self._errors, self._succeeded = [], True
         return None
 
-    def _fail(self, arm: int, error: BaseException) -> None:
+    def _fail(self, arm: int, error: BaseException, block: int | None = None) -> None:
         _log.warning("The evaluation of arm %d failed: %r", arm, error)
         self._errors.append(error)
-        self._tell_failure(arm)
+        self._tell_failure(arm, block)
 
-    def _tell_failure(self, arm: int) -> None:
-        self._study._tell([arm], np.full(len(self._engine.run.problem.measured), np.nan))
+    def _tell_failure(self, arm: int, block: int | None = None) -> None:
+        self._study._tell([arm], np.full(len(self._engine.run.problem.measured), np.nan), block=block)
 
     def _raise_if_all_fail(self) -> None:
         """Raise the function's error. Its failures say nothing of the arms, so they spend no budget."""

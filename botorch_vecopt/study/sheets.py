@@ -19,7 +19,7 @@ from botorch_vecopt.study.archive import Archive
 _RUN = re.compile(
     r"r(\d+)-(\d+)"
 )  # an arm, and a count of its runs. The letter keeps it from becoming a date.
-_FAILED = "failed"
+_FAILED, _UNNAMED = "failed", "unnamed "
 
 
 @dataclass(frozen=True)
@@ -49,6 +49,14 @@ class Layout:
         table = self.table([archive.runs.get(row) for row in range(ledger.count)], ledger.arms, ledger.values)
         labels = np.array([*archive.labels, None], dtype=object)[ledger.blocks]
         return table.assign(**{self.own("block"): pd.Series(labels, dtype=object)}).rename_axis("row")
+
+
+def is_sheet(given: Any) -> bool:
+    """Whether this is a DataFrame that `Study.sheet` has made."""
+    has_ids = (
+        isinstance(given, pd.DataFrame) and list(given).count("run_id") == 1 and "arm" in given and len(given)
+    )
+    return bool(has_ids and all(_RUN.fullmatch(str(run)) for run in given["run_id"]))
 
 
 def issue(archive: Archive, ledger: Ledger, arms: np.ndarray) -> tuple[Archive, list[str]]:
@@ -92,7 +100,7 @@ def read_sheet(sheet: pd.DataFrame, layout: Layout, partial: bool) -> Filled:
     if arms is None or not found or (len(found) < len(columns) and not partial):
         raise ValueError(
             f"A sheet needs the columns {[arm, *layout.results]}; this one has {list(sheet.columns)}. "
-            "Check how the file was read, or call tell(arms, Y)."
+            "Add what it lacks, check how the file was read, or call tell(arms, Y)."
         )
     rows = np.flatnonzero(np.any([cells.notna() for cells in found], axis=0))
     values = np.stack([_numbers(cells, name, rows) for name, cells in columns.items()], axis=1)
@@ -161,12 +169,18 @@ def _check_conditions(
                 raise ValueError(
                     f"Row {rows[index]} of the sheet has {cells[index]!r} under {name!r}, but arm "
                     f"{arms[index]} has {planned[index]!r}. If it was run that way, add_arms gives it "
-                    "an arm: write that in the row, and clear its run_id."
+                    "an arm: write that in the row, and give it a run_id of your own."
                 )
 
 
 def _same_cell(cell: Any, planned: Any) -> bool:
-    """A spreadsheet writes Booleans in capitals."""
+    """A spreadsheet writes Booleans in capitals, and may round a long number to three digits or more."""
+    if (
+        isinstance(planned, float)
+        and planned % 1
+        and any(same(cell, float(f"{planned:.{k}g}")) for k in range(3, 8))
+    ):
+        return True
     texts = str(cell).casefold(), str(planned).casefold()
     return same(cell, planned) or (texts[0] == texts[1] and texts[0] in ("true", "false", "none"))
 
@@ -177,7 +191,11 @@ def _run_ids(cells: pd.Series, rows: np.ndarray, arms: np.ndarray, values: np.nd
     seen: Counter[str] = Counter()
     for cell, row, arm, own in zip(map(block_label, cells), rows, arms.tolist(), values, strict=True):
         if cell is None:
-            seen[key := digest(repr([f"{value:.6g}" for value in own]).encode())[:8] + f" of arm {arm}"] += 1
+            seen[
+                key := _UNNAMED
+                + digest(repr([f"{value:.6g}" for value in own]).encode())[:8]
+                + f" of arm {arm}"
+            ] += 1
             cell = f"{key}, {seen[key]}"
         elif (match := _RUN.fullmatch(cell := str(cell).lower())) is None:
             cell = f"{cell} of arm {arm}"
@@ -197,6 +215,11 @@ def merged(
     A changed value is refused.
     """
     told = {run: row for row, run in archive.runs.items()}
+    missed = {
+        int(ledger.arms[told[run]]): told[run]
+        for run in told.keys() - filled.runs
+        if run.startswith(_UNNAMED)
+    }
     first: dict[str, int] = {}
     new, completing = np.ones(len(filled.runs), dtype=bool), {}
     for index, (run, values) in enumerate(zip(filled.runs, filled.values, strict=True)):
@@ -206,9 +229,15 @@ def merged(
             if not np.array_equal(values, filled.values[twin], equal_nan=True):
                 raise ValueError(
                     f"Rows {filled.rows[twin]} and {filled.rows[index]} of the sheet are both run {run}, "
-                    "with other values. If one is a further repeat, clear its run_id."
+                    "with other values. If one is a further repeat, give it a run_id of your own."
                 )
             new[index] = False
+        elif run not in told and run.startswith(_UNNAMED) and filled.arms[index] in missed:
+            raise ValueError(
+                f"Row {filled.rows[index]} of the sheet has no run_id, and differs from row "
+                f"{missed[filled.arms[index]]} of observations, which had none either. If it corrects that "
+                "row, retract that. If it is a further run, give it a run_id of your own."
+            )
         elif run in told:
             new[index], earlier = False, ledger.values[told[run]]
             changed = ~np.isnan(earlier) & ~np.isclose(values, earlier, ROUNDING, 0)

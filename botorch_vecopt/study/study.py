@@ -21,7 +21,7 @@ from botorch_vecopt.engine.result import Result
 from botorch_vecopt.engine.state import RunState
 from botorch_vecopt.order.cone import Cone
 from botorch_vecopt.order.names import Name
-from botorch_vecopt.order.tables import as_positions, selected_rows
+from botorch_vecopt.order.tables import as_positions, is_mask, selected_rows
 from botorch_vecopt.problem.problem import Problem, whole_number
 from botorch_vecopt.problem.revision import settings_of, units_for, with_metrics, with_settings
 from botorch_vecopt.study.archive import Archive
@@ -29,7 +29,7 @@ from botorch_vecopt.study.outcomes import check_pairing, read_outcomes
 from botorch_vecopt.study.pools import Pool, checked_domain, read_pool
 from botorch_vecopt.study.runner import Runner
 from botorch_vecopt.study.saving import Saved
-from botorch_vecopt.study.sheets import Layout, issue
+from botorch_vecopt.study.sheets import Layout, is_sheet, issue
 from botorch_vecopt.study.telling import read_blocks, replicate_numbers, tell_rows, tell_sheet
 from botorch_vecopt.study.workers import workers_for
 from botorch_vecopt.surrogates.choice import surrogate_for
@@ -218,7 +218,7 @@ class Study:
 
     def replicates(self, arms: Any) -> np.ndarray:
         """The number of each of these evaluations among its arm's, from 0, to use as a seed and a block."""
-        return replicate_numbers(self._engine.run.ledger, self._archive, self._positions(arms), [])
+        return replicate_numbers(self._engine.run.ledger, self._archive, self._positions(arms))
 
     def tell(self, arms: Any, Y: Any = None, sem: Any = None, *, block: Any = None) -> None:
         """Record results, in any order, for arms that were asked or not.
@@ -234,6 +234,9 @@ class Study:
             block: The plate, day, seed or test example: one label, or one per row. Rows with a label in
                 common share an offset in each metric. A sheet may have it as a ``block`` column.
         """
+        if is_sheet(Y):
+            check_pairing(Y, self._positions(arms), "Y")
+            arms, Y = Y, None
         if Y is not None:
             self._tell(arms, Y, sem, block, warn=True)
         elif isinstance(arms, pd.DataFrame):
@@ -263,12 +266,16 @@ class Study:
         self._engine.retract(kept)
 
     def exclude(self, arms: Any) -> None:
-        """Stop proposing and ranking these positions. Their data still inform the model."""
-        self._engine.exclude(self._engine.run.ledger.excluded | set(self._positions(arms).tolist()))
+        """Stop proposing and ranking these positions, or a mask's. Their data still inform the model."""
+        self._engine.exclude(self._engine.run.ledger.excluded | self._selected(arms))
 
     def include(self, arms: Any) -> None:
         """Undo `exclude` for these positions."""
-        self._engine.exclude(self._engine.run.ledger.excluded - set(self._positions(arms).tolist()))
+        self._engine.exclude(self._engine.run.ledger.excluded - self._selected(arms))
+
+    def _selected(self, arms: Any) -> set[int]:
+        whole_mask = np.shape(arms) == (len(self._pool.table),) and is_mask(arms)
+        return set(self._positions(np.flatnonzero(arms) if whole_mask else arms).tolist())
 
     def add_arms(self, rows: Any) -> np.ndarray:
         """Append rows to the pool, or a number of arms if it has no features. Returns their positions."""

@@ -11,7 +11,9 @@ from botorch_vecopt.engine.run import Run
 _RECENT = 1000  # rows that clear most values, however many there are
 
 
-def warn_of_slips(run: Run, arms: np.ndarray, values: np.ndarray, row_name: Callable[[int], str]) -> None:
+def warn_of_slips(
+    run: Run, arms: np.ndarray, values: np.ndarray, blocks: np.ndarray, row_name: Callable[[int], str]
+) -> None:
     """Warn of the ``n × T`` values that lie far beyond all others, and beyond the model's prediction."""
     for metric, (name, column) in enumerate(zip(run.problem.measured, values.T, strict=True)):
         earlier, bounds = run.ledger.values[:, metric], run.problem.noise.bounds
@@ -20,6 +22,15 @@ def warn_of_slips(run: Run, arms: np.ndarray, values: np.ndarray, row_name: Call
         if not len(_far_out(column, earlier[-_RECENT:])):
             continue
         for row in _far_out(column, earlier):
+            mates = column[
+                (blocks == blocks[row]) & (blocks >= 0) & (np.arange(len(column)) != row) & ~np.isnan(column)
+            ]
+            if (
+                len(mates)
+                and abs(column[row] - np.median(mates))
+                < abs(column[row] - np.nanmedian(np.append(earlier, column))) / 2
+            ):
+                continue  # Its whole block is off.
             if _is_unforeseen(run, int(arms[row]), metric, column[row]):
                 warnings.warn(
                     f"{row_name(row)} has {column[row]:g} for {name!r}, far beyond anything predicted. It is "

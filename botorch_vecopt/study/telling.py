@@ -1,5 +1,6 @@
 """Results on their way into a study. Everything is checked before anything changes."""
 
+from collections import Counter
 from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
@@ -24,15 +25,51 @@ def tell_rows(
     blocks: list[Any],
     row_name: Callable[[int], str] = "Row {} of Y".format,
     warn: bool = True,
+    merging: bool = True,
 ) -> Archive:
     """Record ``n`` rows, with their ``n × T`` values and standard errors, and the labels of their blocks."""
     run, values = engine.run, outcomes[0]
     run.problem.check_bounds(values, row_name)
     codes, labels = block_codes(blocks, archive.labels)
     if warn:
-        warn_of_slips(run, arms, values, row_name)
-    engine.tell(arms, *outcomes, codes)
+        warn_of_slips(run, arms, values, codes, row_name)
+    rows = (
+        _lacking_rows(run.ledger, arms, values, codes)
+        if merging and run.problem.noise.max_replicates
+        else np.full(len(arms), -1)
+    )
+    engine.tell(arms[rows < 0], *(part[rows < 0] for part in (*outcomes, codes)))
+    if (again := rows >= 0).any():
+        engine.complete(rows[again], *(part[again] for part in outcomes))
+        engine.cancel(
+            np.array(
+                list(
+                    (
+                        Counter(arms[again].tolist()) & Counter(arm for arm, _ in engine.run.ledger.pending)
+                    ).elements()
+                ),
+                dtype=int,
+            )
+        )
     return archive if labels is archive.labels else replace(archive, labels=labels)
+
+
+def _lacking_rows(ledger: Ledger, arms: np.ndarray, values: np.ndarray, codes: np.ndarray) -> np.ndarray:
+    """``n``: where an example is run again for a metric that it lacked, its earlier row; and else −1."""
+    gaps, rows = np.isnan(ledger.values), np.full(len(arms), -1)
+    partial = np.flatnonzero(gaps.any(1) & ~gaps.all(1) & (ledger.blocks >= 0))
+    cells = dict(
+        zip(
+            zip(ledger.arms[partial].tolist(), ledger.blocks[partial].tolist(), strict=True),
+            partial,
+            strict=True,
+        )
+    )
+    for index in range(len(arms) if cells else 0):
+        row, told = cells.pop((arms[index], codes[index]), None), ~np.isnan(values[index])
+        if row is not None and (gaps[row] & told).any() and (~gaps[row] & told).any():
+            rows[index] = row
+    return rows
 
 
 def tell_sheet(
@@ -61,6 +98,7 @@ def tell_sheet(
             (values[new], errors[new]),
             [blocks[index] for index in new],
             lambda row: f"Row {filled.rows[new[row]]} of the sheet",
+            merging=False,  # A sheet's rows are known by their run ids.
         )
     if completing:
         engine.complete(
@@ -93,18 +131,19 @@ def read_blocks(given: Any, count: int) -> list[Any]:
 
 
 def replicate_numbers(
-    ledger: Ledger, archive: Archive, arms: np.ndarray, running: list[tuple[int, int]]
+    ledger: Ledger, archive: Archive, arms: np.ndarray, running: list[tuple[int, int]] | None = None
 ) -> np.ndarray:
-    """For each of ``arms``, the lowest number that is not the block of one of its results, nor ``running``.
+    """For each of ``arms``, the lowest number that none of its results, failures or ``running`` calls has.
 
-    A result with no number for its block takes the lowest of those.
+    A row with no number for its block takes the lowest of those. Unless the numbers of the running calls are
+    given, so does each earlier pending request.
     """
-    numbers = np.empty(len(arms), dtype=int)
+    numbers, waiting = np.empty(len(arms), dtype=int), Counter(arm for arm, _ in ledger.pending)
+    settled = ledger.failed | ~np.isnan(ledger.values).any(1)
     for arm in np.unique(arms).tolist():
-        rows = np.flatnonzero(ledger.arms == arm)
-        codes = ledger.blocks[rows[~np.isnan(ledger.values[rows]).all(1)]].tolist()
-        used = [label for code in codes if code >= 0 and isinstance(label := archive.labels[code], int)]
-        taken, own = used + [number for other, number in running if other == arm], arms == arm
-        free = np.setdiff1d(np.arange(len(codes) + len(running) + own.sum()), taken)
-        numbers[own] = free[len(codes) - len(used) :][: own.sum()]
+        codes, own = ledger.blocks[settled & (ledger.arms == arm)].tolist(), arms == arm
+        taken = [label for code in codes if code >= 0 and isinstance(label := archive.labels[code], int)]
+        skipped = len(codes) - len(taken) + max(waiting[arm] - own.sum(), 0) * (running is None)
+        taken += [number for other, number in running or () if other == arm]
+        numbers[own] = np.setdiff1d(np.arange(len(taken) + skipped + own.sum()), taken)[skipped:][: own.sum()]
     return numbers

@@ -1,6 +1,8 @@
 import pickle
+import shutil
 import subprocess
 import sys
+from pathlib import Path
 
 import numpy as np
 import optuna
@@ -258,3 +260,13 @@ def test_folds_as_blocks_of_a_finite_set_with_a_known_metric():
     study = study_for(known={"loss": lambda point: point["x"]}, max_replicates=3, noise_std=None)
     study.optimize(objective, 50)
     assert get_result(study).certified and returned(get_result(study)) == [(0,), (1,), (3,)]
+
+
+def test_a_journal_of_version_4_opens_and_goes_on(tmp_path):
+    path = shutil.copy(Path(__file__).parents[1] / "fixtures" / "optuna_v4.log", tmp_path)
+    study = optuna.load_study(
+        study_name="s", storage=JournalStorage(JournalFileBackend(path)), sampler=ParetoSetSampler()
+    )
+    assert get_result(study).num_evaluations == 6 and get_result(study).delta == 0.1
+    study.optimize(grid, 60)
+    assert returned(get_result(study)) == [(a, 0) for a in range(8)]

@@ -122,3 +122,51 @@ def test_the_exact_best_of_a_finite_table_costs_no_more_than_its_cells(algorithm
     assert study.result().certified and study.result().pareto.tolist() == [table.mean(1).argmax()]
     with pytest.raises(ValueError, match=f"max_replicates is {size}"):
         study.tell([0] * size, [0.0] * size)
+
+
+@pytest.mark.parametrize("levels", [[0, 1], [1, 2, 5, 3, 4, 2], [0.31, 1, 0.5, 0, 0.77, 0.2, 0.9, 0.13]])
+@pytest.mark.parametrize("pool", [4, X[:4]], ids=["independent", "smooth"])
+def test_models_that_agree_on_the_first_examples_are_not_taken_as_equal(levels, pool):
+    study = Study(pool, 1, 0.02, seed=0)
+    for example, level in enumerate(levels):
+        study.tell(range(4), [float(level)] * 4, block=example)
+    assert not study.done and study.result().confidence < 0.8
+
+
+def test_plates_stay_full_up_to_the_certificate():
+    study = Study(X[:16], 2, 0.3, seed=1)
+    on_plates(study, 2.0, seed=1)
+    assert set(study.records()["block"].value_counts()[:-1]) == {8} and study.result().certified
+
+
+def test_examples_that_fail_or_lack_a_value_are_used_up_and_a_new_metric_goes_back():
+    table, calls = examples(0, 10), []
+
+    def evaluate(arm, example):
+        calls.append((arm, example))
+        if example == 3:
+            raise RuntimeError("too long")
+        return {
+            "a": table[arm, example],
+            "b": np.nan if example == 2 else -table[arm, example],
+            "c": arm + example,
+        }
+
+    study = Study(3, ["a", "b"], 0.01, max_replicates=10, seed=0)
+    study.optimize(evaluate, paired=True, progress=False)
+    assert len(set(calls)) == len(calls) and max(example for _, example in calls) == 9
+    count = len(calls)
+    study.revise(objectives=["a", "c"])
+    assert not len(study.optimize(evaluate, paired=True, progress=False).failed)
+    assert study.num_evaluations <= 30 and (0, 0) in calls[count:] and study.observations["c"].notna().any()
+
+
+def test_overlapping_batches_get_other_numbers():
+    study = Study(2, 1, 0.01, noise_std=1, seed=0)
+    study.tell([0, 1], [0.0, 0.1], block=0)
+    cells = []
+    for _ in range(3):
+        cells += zip(arms := study.ask(4), study.replicates(arms), strict=True)
+    assert len(set(cells)) == 12 and min(number for _, number in cells) == 1
+    with pytest.raises(ValueError, match="Leave noise_std out"):
+        Study(2, 1, noise_std=0, max_replicates=5)

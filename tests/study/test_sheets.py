@@ -102,3 +102,13 @@ def test_a_retracted_run_can_be_told_again():
     study.tell(sheet), study.retract([1])
     study.tell(sheet.assign(waste=sheet["waste"].mask(sheet.index == 1, 1.5)))
     assert study.observations["waste"].tolist() == [0, 2, 3, 4, 5, 1.5]
+
+
+def test_an_edited_row_without_an_id_is_not_counted_twice():
+    study, sheet = started()
+    study.tell(sheet["arm"], sheet)
+    added = pd.concat([sheet, pd.DataFrame({"arm": [0], "yield": [31.0]})])
+    study.tell(added.round({"heat": 1}))
+    with pytest.raises(ValueError, match="Row 6 of the sheet has no run_id"):
+        study.tell(added.fillna({"waste": 1}))
+    assert study.num_evaluations == 7

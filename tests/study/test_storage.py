@@ -67,6 +67,18 @@ def test_a_file_of_each_version_opens_whole_and_goes_on(version):
     assert study.optimize(noisy(values, 0.03), progress=False).certified
 
 
+def test_a_campaign_in_a_space_of_version_4_opens_whole():
+    study = Study.load(FIXTURE.with_name("campaign_v4.npz"), known={"size": lambda point: point["width"]})
+    records = study.records()
+    assert study.excluded.tolist() == [3] and records["block"].tolist() == ["Monday"] * 5 + [2] * 6
+    assert study.pool["depth"][:256].isna().any() and study.pool["width"].max() <= 60
+    study.tell(records)
+    study.revise(objectives=["gain", "waste"])
+    assert (
+        study.num_evaluations == 11 and study.observations["waste"].notna().all() and len(study.ask(2)) == 2
+    )
+
+
 def packed(header, **arrays):
     np.savez(buffer := io.BytesIO(), header=np.frombuffer(json.dumps(header).encode(), np.uint8), **arrays)
     return buffer.getvalue()
