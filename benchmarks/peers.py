@@ -38,9 +38,10 @@ def fitted(X: torch.Tensor, Y: np.ndarray, known: bool = True) -> SingleTaskGP:
 
 
 def _acquisition(name: str, model: SingleTaskGP, X: torch.Tensor, seen: torch.Tensor) -> Any:
-    if name == "qLogNEHVI":
+    if name.startswith("qLogNEHVI"):
         means = model.posterior(seen).mean
-        reference = infer_reference_point(means[is_non_dominated(means)])
+        inferred = infer_reference_point(means[is_non_dominated(means)])
+        reference = means.median(0).values if name.endswith("medians") else inferred
         return qLogNoisyExpectedHypervolumeImprovement(model, reference, seen, prune_baseline=True)
     draws = get_matheron_path_model(model, torch.Size([_FRONTS]))(X)
     optima = [is_non_dominated(draw).nonzero()[:, 0] for draw in draws]

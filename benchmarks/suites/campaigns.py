@@ -30,30 +30,13 @@ def plate_run(seed, table, offset, labelled=True, size=8):
     return judge(study.result(), data.values, 0.1)
 
 
-def known_run(seed, known, noise, cone=None, guarantee="cover", bounded=False):
-    """The cost is measured without noise in any case."""
-    data, generator = load("edbo_yield_cost"), np.random.default_rng([seed, 29])
-    pool, names = data.pool.assign(saving=data.values[:, 1]) if known else data.pool, ["yield", "saving"]
-    bounds = {"yield": (data.values[:, 0].min(), data.values[:, 0].max())}  # 0 and 100
-    order, noises = cone and tradeoffs(2), {"yield": noise, "saving": 0}
-    study = Study(
-        pool,
-        names,
-        0.1,
-        order,
-        guarantee=guarantee,
-        noise_std=noises,
-        bounds=bounds if bounded else None,
-        known=names[1:] * known,
-        seed=seed,
-    )
-
-    def evaluate(arms):
-        return pd.DataFrame(
-            data.values[arms] + generator.normal(0, [noise, 0], (len(arms), 2)), columns=names
-        )
-
-    advance(study, evaluate, 0.1)
+def known_run(seed, known, cone, bounded):
+    """The table has no noise."""
+    data, names, order = load("edbo_yield_cost"), ["yield", "saving"], cone and tradeoffs(2)
+    pool = data.pool.assign(saving=data.values[:, 1]) if known else data.pool
+    bounds = {"yield": (data.values[:, 0].min(), data.values[:, 0].max())} if bounded else None  # 0 and 100
+    study = Study(pool, names, 0.1, order, noise_std=0, bounds=bounds, known=names[1:] * known, seed=seed)
+    advance(study, lambda arms: pd.DataFrame(data.values[arms], columns=names), 0.1)
     return judge(study.result(), data.values, 0.1, order)
 
 
@@ -128,10 +111,17 @@ REPORTS = [
     ),
     Report(
         "known",
-        ["Noise of the yield", "Cost measured", "Right", "Cost known", "Right"],
+        ["Cone", "Yield's bounds given", "Cost measured", "Right", "Cost known", "Right"],
         [
-            ([noise], [Cell(known_run, 6, known=known, noise=noise) for known in (False, True)])
-            for noise in (0, 0.1)
+            (
+                [cone or "orthant", "yes" if bounded else "no"],
+                [
+                    Cell(known_run, 12 if bounded else 2, known=known, cone=cone, bounded=bounded)
+                    for known in (False, True)
+                ],
+            )
+            for bounded in (False, True)
+            for cone in (None, "trade-offs")
         ],
         lambda *both: [text for runs in both for text in (mean(runs["evaluations"]), _right(runs))],
     ),

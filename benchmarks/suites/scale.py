@@ -64,6 +64,7 @@ CASES = {
     "100,000 arms, PaVeBaDE": {"arms": 100_000, "algorithm": "PaVeBaDE"},
     "2,000 distinct arms": {"distinct": 2000},
     "100,000 replicates": {"replicates": 100_000},
+    "10 objectives and 1,000 arms": {"objectives": 10, "arms": 1000},
     "6 objectives": {"objectives": 6},
     "20 facets": {"facets": 20},
     "6 objectives and 20 facets": {"objectives": 6, "facets": 20},

@@ -19,8 +19,8 @@ def import_run(seed, statement):
     }
 
 
-def _nehvi(table):
-    return Cell(botorch_run, 4, table=table, name="qLogNEHVI", start=38, budgets=[42])
+def _nehvi(table, name="qLogNEHVI"):
+    return Cell(botorch_run, 4, table=table, name=name, start=38, budgets=[42])
 
 
 def _milliseconds(*frames):
@@ -49,10 +49,14 @@ REPORTS = [
         [
             *(
                 (
-                    [f"A suggestion on {table}"],
-                    [Cell(door_run, 8, table=table, algorithm="Challenger", door="Study"), _nehvi(table)],
+                    [f"A suggestion on {table}" + ", reference point at the medians" * bool(where)],
+                    [
+                        Cell(door_run, 8, table=table, algorithm="Challenger", door="Study"),
+                        _nehvi(table, "qLogNEHVI" + where),
+                    ],
                 )
                 for table in ("PK2", "VC")
+                for where in ("", " at the medians")
             ),
             *(
                 (

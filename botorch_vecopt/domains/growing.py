@@ -14,7 +14,7 @@ from botorch_vecopt.domains.ascent import ascend
 from botorch_vecopt.domains.base import Domain, Outlook
 from botorch_vecopt.domains.known import Known, known_values
 from botorch_vecopt.domains.search_space import SearchSpace, keys
-from botorch_vecopt.order.pareto import blocks
+from botorch_vecopt.order.pareto import blocks, nondominated
 from botorch_vecopt.problem.draws import feasible_front
 from botorch_vecopt.problem.goal import Goal, deviations
 from botorch_vecopt.problem.improvement import Improvement
@@ -133,7 +133,8 @@ class SpaceDomain(Domain):
         found, found_scores = self._evolved(outlook, goal, self.points[ranked], scores, generator)
         fronts = [part[feasible_front(part, goal.num_facets)] for part in scores]
         if answer is not None:
-            fronts[0] = scores[0, torch.as_tensor(np.isin(ranked, answer), device=scores.device)]
+            held = scores[0, torch.as_tensor(np.isin(ranked, answer), device=scores.device)]
+            fronts[0] = held[nondominated(held[:, : goal.num_facets])] if len(held) else held
         gains = JOINING_GAINS if answer is None and goal.tolerance else (1.0, 1.0)
         picks = [_spread(goal, *parts) for parts in zip(found_scores, fronts, gains, strict=True)]
         return self._with(found[sorted({*picks[0], *picks[1]})])

@@ -37,7 +37,11 @@ def next_step(run: Run, search: bool = False) -> Step:
             run = _searched(run.following(state.plan, searched=count) if refine else run, None, refine, climb)
     for _ in range(_SEARCHES_BEFORE_STOP):
         step, first_new = Step(run), len(run.domain)
-        if step.stop is None or len((run := _searched(step.concluded, step.stop.answer)).domain) == first_new:
+        if step.stop is None:
+            return step
+        # A short list need not cover the front, so for it a find must improve on the whole pool.
+        run = _searched(step.concluded, step.stop.answer if run.guarantee.covers else run.ranked)
+        if len(run.domain) == first_new:
             return step
     # The model keeps accepting each find unseen, so one of them is put to the test.
     return Step(run.following(Plan(requests=((first_new, None),), decided=count, due=count + 1)))

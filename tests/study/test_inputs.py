@@ -4,8 +4,6 @@ import pytest
 import torch
 
 from botorch_vecopt import Cone, Study
-from botorch_vecopt.domains.encoding import encode
-from botorch_vecopt.domains.table import read_table
 from tests.helpers import arc, run
 
 X, Y = arc(30)
@@ -93,7 +91,7 @@ def test_columns_get_a_scale_that_suits_them():
     pool = pd.DataFrame(
         {"a rate": [1e-4, 1e-3, 1e-2, 1e-1], "b depth": [1, 2, 3, 4], "c kind": list("xyxz"), "d": 1}
     )
-    space = encode(read_table(pool, "pool"), None, [], torch.device("cpu"))
+    space = Study(pool, 2)._engine.run.domain
     assert space.categorical == (2,)
     np.testing.assert_allclose(
         space.features.T, [np.arange(4) / 3, np.arange(4) / 3, [0, 1, 0, 2]], atol=1e-6

@@ -105,7 +105,7 @@ def test_what_is_no_bound_is_refused(text):
 @pytest.mark.parametrize("name", ["cost", "memory"])
 def test_a_pool_column_with_a_metrics_name_is_refused(name):
     with pytest.raises(ValueError, match=f"'{name}'.*leak"):
-        Study(pd.DataFrame({"x": [1, 2], name: [3, 4]}), ["y", "-cost"], constraints=["memory <= 1"])
+        Study(pd.DataFrame({"x": [1, 2], name: [3, 4]}), ["y", "-cost"], constraints=["memory + y <= 1"])
 
 
 @pytest.mark.parametrize("dtype", [object, "category"])
