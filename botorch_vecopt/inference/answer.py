@@ -12,6 +12,7 @@ from botorch_vecopt.constants import CAREFUL_SLACK, CAUTIOUS_SHARE, HOPELESS, IN
 from botorch_vecopt.inference.contenders import Contenders, best_among, bounded, likeliest
 from botorch_vecopt.inference.context import Context
 from botorch_vecopt.inference.risk import allowed_risk
+from botorch_vecopt.order.pareto import nondominated
 from botorch_vecopt.problem.draws import Draws
 from botorch_vecopt.problem.guarantees import Contrasts
 
@@ -81,9 +82,10 @@ def all_contenders(context: Context, risk: float, also: np.ndarray | None = None
 
 
 def affordable_draws(contenders: Contenders) -> int:
-    """With many objectives nearly every contender is on the front, and a draw costs their square."""
+    """A draw costs the square of its front. With many objectives, that is nearly every contender."""
     size, goal = len(contenders.arms), contenders.context.goal
-    pairs = size * min(size, 5 ** (len(goal.scale) - 1)) * goal.num_facets
+    front = int(nondominated(contenders.mean[:, : goal.num_facets]).sum())
+    pairs = max(size * min(size, 5 ** (len(goal.scale) - 1)), 4 * front**2) * goal.num_facets
     return int(min(np.clip(2**18 // size, 256, 1024), max(2**26 // pairs, 48)))
 
 

@@ -63,8 +63,7 @@ class LowRank:
     def _smooth(self, arms: Tensor | slice) -> tuple[Tensor, Tensor]:
         """The smooth part's ``T × n`` means, and ``T × n × (r + 1)`` loadings on independent normals."""
         design = self._design(arms)
-        loadings = torch.linalg.solve_triangular(self._factor, design.mT, upper=False).mT
-        return (design @ self._coefficients)[..., 0], loadings
+        return (design @ self._coefficients)[..., 0], design @ torch.linalg.inv(self._factor).mT
 
     @property
     def weights(self) -> Tensor:
