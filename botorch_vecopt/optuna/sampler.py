@@ -17,7 +17,6 @@ from optuna.trial import FrozenTrial, TrialState
 from botorch_vecopt.algorithms.base import Algorithm
 from botorch_vecopt.domains.known import Known, read_known
 from botorch_vecopt.domains.space import Points
-from botorch_vecopt.engine.storage import digest
 from botorch_vecopt.optuna import memory
 from botorch_vecopt.optuna.spaces import axes_of, axes_of_pool, distributions_of, nearest
 from botorch_vecopt.optuna.trials import PROPOSAL, constraints_of, objectives_of, read_trials
@@ -40,7 +39,7 @@ class _Memory:
     study: str = ""
     stored: Stored | None = None
     saved: int = 0  # the results at the last write
-    trials: str = ""  # a digest of those that ``replay`` was built from
+    trials: list[Any] | None = None  # the progress of those that ``replay`` was built from
     replay: Replay | None = None
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -177,19 +176,10 @@ class ParetoSetSampler(BaseSampler):
     def _replay(self, study: Study, trials: list[FrozenTrial]) -> Replay | None:
         """The run of these trials. The one that `after_trial` has judged serves the next suggestion too."""
         settings, stored = self._recalled(study)
-        seen = digest(
-            repr(
-                [
-                    (each.number, each.state, len(each.params), PROPOSAL in each.system_attrs)
-                    for each in trials
-                ]
-            ).encode()
-        )
+        seen = [(each.number, each.state, len(each.params), PROPOSAL in each.system_attrs) for each in trials]
         if self._memory.replay is None or seen != self._memory.trials:
-            self._memory.trials, self._memory.replay = (
-                seen,
-                _replay(study, trials, settings, stored, self._functions),
-            )
+            self._memory.replay = _replay(study, trials, settings, stored, self._functions)
+            self._memory.trials = seen
         return self._memory.replay
 
     def _keep(self, study: Study, replay: Replay, now: bool = False) -> None:
@@ -232,8 +222,10 @@ def _replay(
 def get_result(study: Study, **settings: Any) -> TrialResult:
     """The Pareto set of a study, at any time.
 
-    The keyword arguments are ``cone``, ``epsilon``, ``delta``, ``guarantee``, ``noise_std``, ``bounds`` and
-    ``constraints``. For a study that a `ParetoSetSampler` has run, here or in another process, they re-read
+    The keyword arguments are ``cone``, ``epsilon``, ``delta``, ``guarantee``, ``noise_std``, ``bounds``,
+    ``constraints``, ``max_replicates`` and ``block``.
+
+    For a study that a `ParetoSetSampler` has run, here or in another process, they re-read
     the trials with other settings. For any other they state the question, and the pool is what was tried.
     """
     return result_of(_replay_of(study, settings))

@@ -22,16 +22,9 @@ def warn_of_slips(
         if not len(_far_out(column, earlier[-_RECENT:])):
             continue
         for row in _far_out(column, earlier):
-            mates = column[
-                (blocks == blocks[row]) & (blocks >= 0) & (np.arange(len(column)) != row) & ~np.isnan(column)
-            ]
-            if (
-                len(mates)
-                and abs(column[row] - np.median(mates))
-                < abs(column[row] - np.nanmedian(np.append(earlier, column))) / 2
+            if not _is_its_block(column, blocks, row, earlier) and _is_unforeseen(
+                run, arms[row], metric, column[row]
             ):
-                continue  # Its whole block is off.
-            if _is_unforeseen(run, int(arms[row]), metric, column[row]):
                 warnings.warn(
                     f"{row_name(row)} has {column[row]:g} for {name!r}, far beyond anything predicted. It is "
                     f"recorded as row {run.ledger.count + row} of observations. If it is a slip, call "
@@ -55,6 +48,14 @@ def _far_out(new: np.ndarray, earlier: np.ndarray) -> np.ndarray:
         levels[wide[wide >= few]].min(initial=np.inf),
     )
     return np.flatnonzero(((new < low) | (new > high)) & ~np.isin(new, earlier))
+
+
+def _is_its_block(new: np.ndarray, blocks: np.ndarray, row: int, earlier: np.ndarray) -> bool:
+    """Whether a value is far out only because its whole block is."""
+    mates = (blocks == blocks[row]) & (blocks >= 0) & ~np.isnan(new)
+    mates[row] = False
+    overall = np.nanmedian(np.append(earlier, new))
+    return bool(mates.any() and 2 * abs(new[row] - np.median(new[mates])) < abs(new[row] - overall))
 
 
 def _is_unforeseen(run: Run, arm: int, metric: int, value: float) -> bool:

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from torch import Tensor
 
 from botorch_vecopt.domains.labels import block_codes
 from botorch_vecopt.engine.engine import Engine
@@ -33,24 +34,14 @@ def tell_rows(
     codes, labels = block_codes(blocks, archive.labels)
     if warn:
         warn_of_slips(run, arms, values, codes, row_name)
-    rows = (
-        _lacking_rows(run.ledger, arms, values, codes)
-        if merging and run.problem.noise.max_replicates
-        else np.full(len(arms), -1)
-    )
+    rows = np.full(len(arms), -1)
+    if merging and run.problem.noise.max_replicates:
+        rows = _lacking_rows(run.ledger, arms, values, codes)
     engine.tell(arms[rows < 0], *(part[rows < 0] for part in (*outcomes, codes)))
     if (again := rows >= 0).any():
         engine.complete(rows[again], *(part[again] for part in outcomes))
-        engine.cancel(
-            np.array(
-                list(
-                    (
-                        Counter(arms[again].tolist()) & Counter(arm for arm, _ in engine.run.ledger.pending)
-                    ).elements()
-                ),
-                dtype=int,
-            )
-        )
+        answered = Counter(arms[again].tolist()) & Counter(arm for arm, _ in engine.run.ledger.pending)
+        engine.cancel(np.fromiter(answered.elements(), dtype=int))
     return archive if labels is archive.labels else replace(archive, labels=labels)
 
 
@@ -58,13 +49,7 @@ def _lacking_rows(ledger: Ledger, arms: np.ndarray, values: np.ndarray, codes: n
     """``n``: where an example is run again for a metric that it lacked, its earlier row; and else −1."""
     gaps, rows = np.isnan(ledger.values), np.full(len(arms), -1)
     partial = np.flatnonzero(gaps.any(1) & ~gaps.all(1) & (ledger.blocks >= 0))
-    cells = dict(
-        zip(
-            zip(ledger.arms[partial].tolist(), ledger.blocks[partial].tolist(), strict=True),
-            partial,
-            strict=True,
-        )
-    )
+    cells = {(ledger.arms[row], ledger.blocks[row]): row for row in partial}
     for index in range(len(arms) if cells else 0):
         row, told = cells.pop((arms[index], codes[index]), None), ~np.isnan(values[index])
         if row is not None and (gaps[row] & told).any() and (~gaps[row] & told).any():
@@ -110,24 +95,18 @@ def tell_sheet(
 
 def _aligned(given: Any, sheet: pd.DataFrame) -> Any:
     """A Series or a DataFrame with the sheet's own index, in its order."""
-    indexed = (
-        isinstance(given, pd.Series | pd.DataFrame) and given.index.is_unique and len(given) == len(sheet)
-    )
-    return (
-        given.loc[sheet.index]
-        if indexed and sheet.index.is_unique and sheet.index.isin(given.index).all()
-        else given
-    )
+    if not (isinstance(given, pd.Series | pd.DataFrame) and given.index.is_unique and sheet.index.is_unique):
+        return given
+    return given.loc[sheet.index] if set(given.index) == set(sheet.index) else given
 
 
 def read_blocks(given: Any, count: int) -> list[Any]:
     """One label for all ``count`` rows, or one for each."""
-    labels = given.tolist() if hasattr(given, "tolist") and np.ndim(given) else given
-    if not pd.api.types.is_list_like(labels) or (np.ndim(given) == 0 and hasattr(given, "ndim")):
-        return [labels] * count
-    if isinstance(labels, dict | set) or len(labels := list(labels)) != count:
+    if not pd.api.types.is_list_like(given) or getattr(given, "ndim", 1) == 0:
+        return [given] * count
+    if isinstance(given, dict | set) or len(labels := list(given)) != count or getattr(given, "ndim", 1) > 1:
         raise ValueError(f"block must be one label, or a list with one for each of the {count} rows.")
-    return labels
+    return given.tolist() if isinstance(given, Tensor) else labels
 
 
 def replicate_numbers(
