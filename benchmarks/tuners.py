@@ -14,6 +14,7 @@ from ax.api.configs import RangeParameterConfig
 from ax.exceptions.core import OptimizationComplete
 
 from benchmarks.landscapes import Landscape, landscape
+from benchmarks.runs import advance
 from botorch_vecopt import Space, Study
 from botorch_vecopt import ax as ax_door
 from botorch_vecopt import optuna as optuna_door
@@ -81,6 +82,20 @@ def _through_ax(bench: _Bench, seed: int, trials: int, strategy=None, weighted: 
     return client
 
 
+def _study(bench: _Bench, trials: int, **settings) -> Study:
+    space, limits = (
+        Space(dict.fromkeys(bench.inputs, (0, 1))),
+        [f"{name} <= {limit}" for name, limit in bench.limits.items()],
+    )
+    return Study(
+        space,
+        [f"-{name}" for name in bench.problem.names],
+        constraints=limits,
+        max_evaluations=trials,
+        **settings,
+    )
+
+
 def rival_run(seed: int, problem: str, name: str) -> dict:
     bench = _Bench(landscape(problem), seed)
     if name == "GPSampler":
@@ -104,10 +119,7 @@ def own_run(
 ) -> dict:
     """The front is that of the estimates over the pool, and the list has three points."""
     bench = _Bench(landscape(problem), seed)
-    names, settings = (
-        bench.problem.names,
-        {"cone": bench.problem.cone if cone else None, "guarantee": guarantee, "seed": seed},
-    )
+    settings = {"cone": bench.problem.cone if cone else None, "guarantee": guarantee, "seed": seed}
     if door == "Optuna":
         result = optuna_door.get_result(
             _through_optuna(bench, optuna_door.ParetoSetSampler(**settings), trials)
@@ -115,13 +127,22 @@ def own_run(
     elif door == "Ax":
         result = ax_door.get_result(_through_ax(bench, seed, trials, ax_door.ParetoSetStrategy(**settings)))
     else:
-        limits = [f"{name} <= {limit}" for name, limit in bench.limits.items()]
-        space = Space(dict.fromkeys(bench.inputs, (0, 1)))
-        study = Study(
-            space, [f"-{name}" for name in names], constraints=limits, max_evaluations=trials, **settings
-        )
+        study = _study(bench, trials, **settings)
         result = study.optimize(lambda arm: bench(study.pool.iloc[arm]), progress=False)
     frame = result.to_frame()
     front = frame[moocore.is_nondominated(frame[result.problem.objectives])]
     report = bench.report(front.to_dict("records"))
     return report | {"listed": list(map(bench.point, result.shortlist(3).to_frame().to_dict("records")))}
+
+
+def certificate_run(seed: int, problem: str) -> dict:
+    """The regret certificate at ε = 0.1 standard deviations, judged against the whole space."""
+    bench = _Bench(landscape(problem), seed)
+    study = _study(
+        bench, 240, cone=bench.problem.cone, epsilon=bench.problem.spread / 10, guarantee="regret", seed=seed
+    )
+    advance(study, lambda arms: list(map(bench, study.parameterizations(arms))), 0.1)
+    result = study.result()
+    listed = list(map(bench.point, study.parameterizations(result.pareto)))
+    right = bool(listed) and bench.problem.regret(listed) <= 0.1
+    return {"evaluations": result.num_evaluations, "certified": result.certified, "right": right}

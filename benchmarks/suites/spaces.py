@@ -3,9 +3,9 @@
 import numpy as np
 import pandas as pd
 
-from benchmarks.harness import Cell, Report, figure
+from benchmarks.harness import Cell, Report, figure, mean, share
 from benchmarks.landscapes import HELD_OUT, TUNED_ON, landscape
-from benchmarks.tuners import own_run, rival_run
+from benchmarks.tuners import certificate_run, own_run, rival_run
 
 PROBLEMS, RIVALS, FLOOR = [*TUNED_ON, *HELD_OUT, "SVC"], ["GPSampler", "Ax", "Ax weighted"], 0.01
 
@@ -73,6 +73,16 @@ REPORTS = [
         ["Problem", "Our hypervolume", "GPSampler's", "Ax's", "Our CPU s", "GPSampler's", "Ax's"],
         _rows({"trials": 60, "cone": False, "door": "Optuna"}, RIVALS[:2]),
         _fronts,
+    ),
+    Report(
+        "space certificates",
+        ["Problem", "Certified", "Of those, right for the whole space", "Evaluations"],
+        [([problem], [Cell(certificate_run, 10, problem=problem)]) for problem in PROBLEMS],
+        lambda runs: [
+            share(runs["certified"]),
+            share(runs["right"][runs["certified"]]),
+            mean(runs["evaluations"]),
+        ],
     ),
     Report(
         "space doors",
