@@ -35,10 +35,8 @@ class Case:
         return self.generator.standard_normal(len(arms))
 
     def measure(self, arms: np.ndarray) -> tuple[np.ndarray, np.ndarray | None]:
-        values, sem = (
-            self.truth[arms] + self.noise * self.generator.standard_normal(self.truth[arms].shape),
-            None,
-        )
+        values = self.truth[arms] + self.noise * self.generator.standard_normal(self.truth[arms].shape)
+        sem = None
         if self.first is not None:
             if isinstance(found := self.first(arms), tuple):
                 sem = np.full_like(values, np.nan)

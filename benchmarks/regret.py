@@ -134,11 +134,9 @@ def peer_run(
     The list is the three evaluated arms that its own model likes best.
     """
     torch.manual_seed(seed)
-    case, X, generator = (
-        case_named(table, seed, cone),
-        load(table, seed).features,
-        np.random.default_rng(seed),
-    )
+    case = case_named(table, seed, cone)
+    X = load(table, seed).features
+    generator = np.random.default_rng(seed)
     weights = weightings(case.cone or Cone.orthant(case.objectives), case.epsilon, 200)
     arms = generator.choice(len(X), start, replace=False)
     Y = case.measure(arms)[0]
@@ -170,10 +168,8 @@ def probability_run(seed: int, table: str, noise: float, budget: int = 96) -> di
     case.noise, case.settings = np.full(case.objectives, noise), {"noise_std": noise}
     study = case.study(seed)
     advance(study, case.measure, 0.15, budget)
-    chance, optimal = (
-        study.result().to_frame()["pareto_probability"],
-        Cone.orthant(case.objectives).pareto_mask(case.truth).numpy(),
-    )
+    chance = study.result().to_frame()["pareto_probability"]
+    optimal = Cone.orthant(case.objectives).pareto_mask(case.truth).numpy()
     bins = np.digitize(chance, PROBABILITY_EDGES[1:-1])
     return {
         name: np.bincount(bins, weights, len(PROBABILITY_EDGES) - 1).tolist()

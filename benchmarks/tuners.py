@@ -83,10 +83,8 @@ def _through_ax(bench: _Bench, seed: int, trials: int, strategy=None, weighted: 
 
 
 def _study(bench: _Bench, trials: int, **settings) -> Study:
-    space, limits = (
-        Space(dict.fromkeys(bench.inputs, (0, 1))),
-        [f"{name} <= {limit}" for name, limit in bench.limits.items()],
-    )
+    space = Space(dict.fromkeys(bench.inputs, (0, 1)))
+    limits = [f"{name} <= {limit}" for name, limit in bench.limits.items()]
     return Study(
         space,
         [f"-{name}" for name in bench.problem.names],

@@ -87,9 +87,8 @@ class ParetoSetAcquisition(AcquisitionFunction):
         front = feasible_front(context.scores[0], goal.num_facets).index_fill(
             0, context.tensor(answer.arms), True
         )
-        failure = answer.failure + 0.5 / len(
-            answer.draws
-        )  # Half a draw stands for what was too rare to show.
+        # Half a draw stands for what was too rare to show.
+        failure = answer.failure + 0.5 / len(answer.draws)
         self._goal, self._num_keepers = goal, int(front.sum())
         self.register_buffer("answer", baseline[answer.arms])
         self._anchors = torch.cat([baseline[front], baseline[named[used]]])
@@ -126,8 +125,7 @@ class ParetoSetAcquisition(AcquisitionFunction):
     def _rivals(self, mean: Tensor, covariance: Tensor, first: int, last: int) -> tuple[Tensor, Tensor]:
         """The q candidates as rivals: their ``batch × q`` log weights and ``batch × n × T × q`` contrasts.
 
-        The moments are those of n points. The candidates run from ``first`` to ``last``, and the answer
-        follows.
+        The moments are those of n points. The candidates run from ``first`` to ``last``, then the answer.
         """
         goal, own, keepers = self._goal, slice(first, last), slice(last, last + self._num_keepers)
         scores = mean @ goal.rows.T

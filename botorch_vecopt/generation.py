@@ -141,10 +141,8 @@ class ParetoSetSampling(SamplingStrategy):
         points, (waiting, *trained) = _located(X, [pending, *(inputs for inputs, _ in outputs)])
         most_rows = max(np.bincount(arms, minlength=1).max() for arms in trained)
         belief = model_belief(model, points)
-        mean, variance = (
-            belief.mean.cpu().numpy(),
-            belief.covariance[:size].diagonal(0, 1, 2).sum(1).cpu().numpy(),
-        )
+        mean = belief.mean.cpu().numpy()
+        variance = belief.covariance[:size].diagonal(0, 1, 2).sum(1).cpu().numpy()
         noise = belief.noise(torch.zeros(1, dtype=torch.long, device=X.device))[0].diagonal().cpu().numpy()
 
         identity, (proposed, unlisted) = fingerprint(model), np.zeros((2, size), dtype=int)

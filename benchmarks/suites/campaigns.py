@@ -16,10 +16,8 @@ from botorch_vecopt import Cone, Study
 def plate_run(seed, table, offset, labelled=True, size=8):
     """Each batch is a plate. The noise, 0.1, is not given."""
     data, generator = load(table, seed), np.random.default_rng([seed, 23])
-    study, evaluate = (
-        Study(data.pool, 2, 0.1, max_evaluations=1200, seed=seed),
-        measure(data.values, 0.1, seed),
-    )
+    study = Study(data.pool, 2, 0.1, max_evaluations=1200, seed=seed)
+    evaluate = measure(data.values, 0.1, seed)
     while not study.done:
         arms = study.ask(size)
         study.tell(

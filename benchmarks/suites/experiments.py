@@ -55,10 +55,8 @@ def constrained_run(seed):
 
 def decoupled_run(seed, table, dear):
     data, costs = load(table), np.where(np.arange(2) == dear, 10, 1)
-    study, evaluate = (
-        Study(data.pool, 2, 0.1, noise_std=0.1, costs=costs, seed=seed),
-        measure(data.values, 0.1, seed),
-    )
+    study = Study(data.pool, 2, 0.1, noise_std=0.1, costs=costs, seed=seed)
+    evaluate = measure(data.values, 0.1, seed)
     while not study.done:
         arms, metrics = np.array(study.ask_measurements(max(2, study.num_evaluations // 20))).T
         study.tell(arms, np.where(metrics[:, None] == np.arange(2), evaluate(arms), np.nan))
@@ -68,10 +66,8 @@ def decoupled_run(seed, table, dear):
 def asynchronous_run(seed, table, workers):
     """Evaluations take exponential times. Those still running at the stop are counted."""
     data, generator, running, now = load(table), np.random.default_rng(seed), [], 0.0
-    study, evaluate = (
-        Study(data.pool, data.values.shape[1], 0.1, noise_std=0.1, seed=seed),
-        measure(data.values, 0.1, seed),
-    )
+    study = Study(data.pool, data.values.shape[1], 0.1, noise_std=0.1, seed=seed)
+    evaluate = measure(data.values, 0.1, seed)
     while running or not study.done:
         for arm in study.ask(workers - len(running)):
             heapq.heappush(running, (now + generator.exponential(), arm))

@@ -35,11 +35,9 @@ def scale_run(
         max_evaluations=10**6,
         seed=seed,
     )
-    evaluate, asked, seconds = (
-        measure(data.values, 0.3, seed),
-        np.arange(distinct + replicates) % distinct,
-        [],
-    )
+    evaluate = measure(data.values, 0.3, seed)
+    asked = np.arange(distinct + replicates) % distinct
+    seconds = []
     for _ in range(5):
         start = time.process_time()
         study.tell(asked, evaluate(asked))

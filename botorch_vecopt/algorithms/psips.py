@@ -87,9 +87,8 @@ def _all_draws_agree(context: Context, answer: np.ndarray) -> bool:
     draws = math.ceil(math.log(time / delta) / -math.log1p(-delta))
     inflation = math.sqrt(1 + math.log(max(math.log(time), 1)) / math.log(1 / delta))
     contenders = all_contenders(context, delta**2 / time, answer)
-    if draws > (
-        budget := draw_budget(contenders)
-    ):  # Trade draws for inflation, so that the time stays bounded.
+    # Trade draws for inflation, so that the time stays bounded.
+    if draws > (budget := draw_budget(contenders)):
         draws, inflation = budget, inflation * float(ndtri(1 / draws) / ndtri(1 / budget))
     indices, generator, size = contenders.indices(answer), context.generator(Stream.TEST), 128
     while draws > 0:

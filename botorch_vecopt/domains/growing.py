@@ -156,10 +156,8 @@ class SpaceDomain(Domain):
                 else self.space.scattered(_SAMPLES, generator)
             )
             if len(new):
-                points, scores = (
-                    np.vstack([points, new]),
-                    torch.cat([scores, self._scores(outlook, goal, new)], 1),
-                )
+                points = np.vstack([points, new])
+                scores = torch.cat([scores, self._scores(outlook, goal, new)], 1)
             best = feasible_front(scores, goal.num_facets).any(0)
             if not best.any():  # Nothing looks feasible yet: follow the least violation.
                 best[scores[1, :, goal.num_facets :].amin(1).topk(min(8, len(points))).indices] = True

@@ -63,8 +63,9 @@ def _warn_of_case(levels: Sequence[Label], what: str) -> None:
 
 
 def block_label(value: Any) -> Label | None:
-    """A label in the one form that it keeps through a file: 3, 3.0 and "3" are one, as are a day and its
-    text.
+    """A label in the one form that it keeps through a file.
+
+    3, 3.0 and "3" are one, as are a day and its text.
     """
     value = value.item() if hasattr(value, "ndim") and not isinstance(value, np.datetime64) else value
     value = pd.Timestamp(value) if isinstance(value, np.datetime64) else value

@@ -65,13 +65,9 @@ class Axis:
     def number(self, value: Any) -> float:
         """A value as a point holds it, or NaN if it has no place there."""
         if self.numeric:
-            return float(
-                value
-                if isinstance(value, Real)
-                else math.nan
-                if value is None
-                else pd.to_numeric(str(value), errors="coerce")
-            )
+            if isinstance(value, Real):
+                return float(value)
+            return math.nan if value is None else float(pd.to_numeric(str(value), errors="coerce"))
         choices = list(enumerate(self.choices or ()))
         exact = (code for code, choice in choices if type(choice) is type(value) and choice == value)
         return float(next(exact, next((code for code, choice in choices if same(value, choice)), math.nan)))
@@ -109,9 +105,8 @@ class Space:
         Points.of(self)
 
     def __repr__(self) -> str:
-        return f"Space of {', '.join(self._axes)}" + f", with {len(self._relations)} constraints" * bool(
-            self._relations
-        )
+        constraints = f", with {len(self._relations)} constraints" if self._relations else ""
+        return f"Space of {', '.join(self._axes)}{constraints}"
 
 
 class Points:

@@ -185,21 +185,19 @@ class Ledger:
     def edited(
         self, kept: np.ndarray, values: np.ndarray | None = None, errors: np.ndarray | None = None
     ) -> "Ledger":
-        """A ledger with the rows in the mask ``kept``, and any other values and errors for all of its rows."""
+        """A ledger with the rows in the mask ``kept``, and any other values and errors for all rows."""
         values, errors = (self.values, self.errors) if values is None or errors is None else (values, errors)
         ledger, asked = Ledger(values.shape[1]), np.array(self._asked, dtype=bool)[kept].tolist()
-        ledger.retired, ledger.excluded, ledger.pending, ledger.deaths = (
-            self.retired,
-            self.excluded,
-            self.pending,
-            self.deaths,
-        )
+        ledger.retired = self.retired
+        ledger.excluded = self.excluded
+        ledger.pending = self.pending
+        ledger.deaths = self.deaths
         ledger._void = set(np.flatnonzero(np.isin(np.flatnonzero(kept), list(self._void))).tolist())
         ledger._append(self.arms[kept], values[kept], errors[kept], asked, self.blocks[kept])
         return ledger
 
     def completed(self, rows: np.ndarray, values: np.ndarray, errors: np.ndarray) -> "Ledger":
-        """A ledger with the gaps in ``n`` rows filled from ``n × T`` values, and requests for those settled."""
+        """A ledger with the gaps in ``n`` rows filled from ``n × T`` values, and their requests settled."""
         tables, gaps = np.stack([self.values, self.errors]), np.isnan(self.values[rows]) & ~np.isnan(values)
         tables[:, rows] = np.where(gaps, np.stack([values, errors]), tables[:, rows])
         ledger, (filled, metrics) = self.edited(np.ones(self.count, dtype=bool), *tables), gaps.nonzero()

@@ -174,10 +174,8 @@ class Run:
     @cached_property
     def barred(self) -> np.ndarray:
         """The arms that break a filter, or a constraint on known metrics alone."""
-        barred, names = (
-            np.empty(0, dtype=int) if self.domain.barred is None else self.domain.barred,
-            self.problem.known,
-        )
+        barred = np.empty(0, dtype=int) if self.domain.barred is None else self.domain.barred
+        names = self.problem.known
         for limit in self.problem.constraints:
             if self.domain.known is not None and set(limit.weights) <= set(names):
                 sums = self.domain.known.cpu().numpy() @ [limit.weights.get(name, 0) for name in names]
@@ -311,10 +309,8 @@ class Run:
 
     def _completed(self, belief: Belief, evidence: Evidence) -> Belief:
         """With the known metrics. The average offset of the blocks matters only to constraints."""
-        known, measured = (
-            self.domain.known,
-            torch.as_tensor(self.problem.is_measured, device=self.domain.features.device),
-        )
+        known = self.domain.known
+        measured = torch.as_tensor(self.problem.is_measured, device=self.domain.features.device)
         belief = with_offset(belief, evidence.common) if self.problem.constraints else belief
         return (
             belief if known is None else belief.mapped(lambda part: PartlyKnownBelief(part, known, measured))

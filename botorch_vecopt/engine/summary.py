@@ -36,10 +36,8 @@ def summarise(step: Step, name: Naming | None = None) -> Result:
         confidence = stop.confidence or confidence
         if run.guarantee.covers and tolerances.max() > (proven := float(not problem.exact)):
             tolerances = np.full(size, proven)
-    units, estimates = (
-        run.resolution if run.informed else run.state.units,
-        _estimates(run, context, assessment),
-    )
+    units = run.resolution if run.informed else run.state.units
+    estimates = _estimates(run, context, assessment)
     name = name or (lambda arms: numbered("arm", np.searchsorted(run.domain.candidates, arms)))
     return Result(
         pareto=np.flatnonzero(estimates.iloc[:, -1]),

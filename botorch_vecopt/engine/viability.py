@@ -92,10 +92,8 @@ class Viability:
         among = np.flatnonzero(found)
         for part in (among[part] for part in blocks(len(among), _LOOKOUTS**2 * points.shape[1])):
             # A failure lies between two points if it sees them at an obtuse angle.
-            back, on = (
-                points[part, None] - bad[bads[part]],
-                good[goods[part]][:, :, None] - bad[bads[part]][:, None],
-            )
+            back = points[part, None] - bad[bads[part]]
+            on = good[goods[part]][:, :, None] - bad[bads[part]][:, None]
             found[part] = ((back[:, None] * on).sum(-1) < -1e-9).any(-1).all(-1)
         return found
 
@@ -119,10 +117,8 @@ class Viability:
     def _across(self) -> np.ndarray:
         """``d``: the slope of a logistic regression of failure on the features, by Newton's method."""
         good, bad = self._tried
-        X, labels = (
-            np.c_[np.vstack([good, bad]) - 0.5, np.ones(len(good) + len(bad))],
-            np.arange(len(good) + len(bad)) >= len(good),
-        )
+        X = np.c_[np.vstack([good, bad]) - 0.5, np.ones(len(good) + len(bad))]
+        labels = np.arange(len(good) + len(bad)) >= len(good)
         slope, ridge = np.zeros(X.shape[1]), constants.FAILURE_SLOPE**-2
         for _ in range(12):
             chance = expit(X @ slope)

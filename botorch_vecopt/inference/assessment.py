@@ -55,10 +55,8 @@ def chances(context: Context) -> np.ndarray:
     context = replace(
         context.believing(context.belief.unwidened()), guarantee=Contain(context.goal), eligible=None
     )
-    contenders, found = (
-        likeliest(context, NEGLECT * context.goal.delta, 4 * _MAX_ARMS),
-        np.zeros(len(context.counts)),
-    )
+    contenders = likeliest(context, NEGLECT * context.goal.delta, 4 * _MAX_ARMS)
+    found = np.zeros(len(context.counts))
     draws = contenders.draw(affordable_draws(contenders), context.generator(Stream.ASSESSMENT))
     found[contenders.arms.cpu().numpy()] = draws.chance.cpu().numpy()
     return found

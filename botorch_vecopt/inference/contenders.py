@@ -97,11 +97,9 @@ def bounded(context: Context, risk: float, limit: int, also: np.ndarray | None =
     Past ``limit``, the least likely are cornered.
     """
     order, neglect = _by_relevance(context, risk)
-    (mean, deviation), facets, ranked = (
-        context.scores,
-        context.goal.num_facets,
-        context.tensor(context.ranked),
-    )
+    mean, deviation = context.scores
+    facets = context.goal.num_facets
+    ranked = context.tensor(context.ranked)
     order, limit = _forced_first(context, order, limit, also)
     drawn, rest = order[:limit].sort().values, order[limit:]
     kept, centre = drawn, mean[drawn]

@@ -17,11 +17,9 @@ from botorch_vecopt.models.fitting import Parameters, Sample
 from botorch_vecopt.models.prior import Prior
 
 _OWN_STEPS = 24
-_OWN, _LENGTH, _AMPLITUDE = (
-    "covar_module.log_own_variance",
-    "covar_module.latent.log_lengthscale",
-    "covar_module.log_variance",
-)
+_OWN = "covar_module.log_own_variance"
+_LENGTH = "covar_module.latent.log_lengthscale"
+_AMPLITUDE = "covar_module.log_variance"
 
 
 def own_effect_grid(resolution: float) -> np.ndarray:

@@ -74,12 +74,10 @@ class OnPool:
     """A posterior at ``K × d`` features, of which the ``n`` rows ``measured`` are its data's."""
 
     def __init__(self, posterior: Conditioned, features: Tensor, measured: Tensor) -> None:
-        self._posterior, self._features, self._measured, self.coupled = (
-            posterior,
-            features,
-            measured,
-            posterior.coupled,
-        )
+        self._posterior = posterior
+        self._features = features
+        self._measured = measured
+        self.coupled = posterior.coupled
         arms, T = torch.arange(len(features), device=features.device), len(posterior.prior.centre)
         cost = len(measured) * T * (T if self.coupled else 1)
         self._kept: Tensor | None = None

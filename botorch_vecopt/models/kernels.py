@@ -58,8 +58,7 @@ class MixedKernel(Kernel):
     Args:
         categorical: The columns that hold codes, which are only ever equal or not.
         rough: If false, the kernels are plain RBF kernels.
-        staggered: Whether their priors on the lengthscales differ. Latent kernels that start alike stay
-        alike.
+        staggered: Whether their priors on the lengthscales differ. Latent kernels that start alike stay so.
         lengthscale_prior: In the form of `constants.LENGTHSCALE_PRIOR`.
     """
 
@@ -74,10 +73,8 @@ class MixedKernel(Kernel):
     ) -> None:
         super().__init__(batch_shape=torch.Size([size]))
         self.categorical, self.rough = categorical, rough
-        each, zeros = (
-            torch.zeros(size, dtype=torch.float64),
-            torch.zeros(size, num_features, dtype=torch.float64),
-        )
+        each = torch.zeros(size, dtype=torch.float64)
+        zeros = torch.zeros(size, num_features, dtype=torch.float64)
         scale, width, least, room = lengthscale_prior
         typical = math.log(scale * math.sqrt(num_features))
         offsets = torch.linspace(-0.5, 0.5, size, dtype=torch.float64)[:, None] * staggered

@@ -121,10 +121,8 @@ class LMCModel(GPyTorchModel, GP):
         errors = np.full_like(values, np.nan) if Yvar is None else Yvar.detach().double().sqrt().cpu().numpy()
         self._tally = Tally.of(arms.cpu().numpy(), values, errors)
         spread = column_moments(values)[1]
-        self._points, self._resolution = (
-            distinct[self._tally.arms],
-            np.where(spread > 0, DEFAULT_EPSILON * spread, 1),
-        )
+        self._points = distinct[self._tally.arms]
+        self._resolution = np.where(spread > 0, DEFAULT_EPSILON * spread, 1)
         unknown = KnownNoise(np.full(values.shape[1], np.nan))
         exact = not np.isnan(errors[~np.isnan(values)]).any()
         self._evidence = (
@@ -165,10 +163,8 @@ class LMCModel(GPyTorchModel, GP):
         """Follow a move to another device, but stay in float64."""
         device = fn(self.bounds).device
         super()._apply(lambda tensor: tensor.to(device), recurse)
-        self._points, self._added = (
-            self._points.to(device),
-            self._added and _Rows(*(part.to(device) for part in self._added)),
-        )
+        self._points = self._points.to(device)
+        self._added = self._added and _Rows(*(part.to(device) for part in self._added))
         self._condition_on_training_data()
         return self
 
@@ -277,10 +273,8 @@ class LMCModel(GPyTorchModel, GP):
     def subset_output(self, idcs: list[int]) -> Self:
         """A model that shows only these outputs. The others' data still inform it."""
         twin = self._twin()
-        twin._outputs, twin.train_targets = (
-            [self._outputs[index] for index in idcs],
-            self.train_targets[..., idcs],
-        )
+        twin._outputs = [self._outputs[index] for index in idcs]
+        twin.train_targets = self.train_targets[..., idcs]
         return twin
 
     def condition_on_observations(

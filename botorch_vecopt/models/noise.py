@@ -78,11 +78,9 @@ def estimate(
 def _rate(column: Column) -> Estimate:
     """Values of 0 and 1. The cautious variance is Agresti and Coull's, which follows a Beta law's tail."""
     mean, residuals = column.moments(np.ones(len(column.values)))
-    ones, counts, extra = (
-        np.append(column.total(column.values), 0),
-        np.append(column.counts, 0),
-        constants.UNSEEN_COUNT,
-    )
+    ones = np.append(column.total(column.values), 0)
+    counts = np.append(column.counts, 0)
+    extra = constants.UNSEEN_COUNT
     pooled = (ones.sum() + 0.5) / (counts.sum() + 1)
     rates = (ones + 2 * extra * np.array([[pooled], [0.5]])) / (counts + 2 * extra)
     expected, cautious = np.maximum.accumulate(rates * (1 - rates))

@@ -16,10 +16,8 @@ _PAGE = 60_000  # characters, where a TEXT column holds 65,535
 def write(study: Study, settings: Settings, stored: Stored) -> None:
     """Each process may write. The pages of a long text carry its digest, so a torn one is never read."""
     text = storage.to_text(f"{_KEY}.optuna", {"settings": settings.to_dict(), "stored": vars(stored)})
-    pages, digest = (
-        [text[start : start + _PAGE] for start in range(0, len(text), _PAGE)],
-        storage.digest(text.encode()),
-    )
+    pages = [text[start : start + _PAGE] for start in range(0, len(text), _PAGE)]
+    digest = storage.digest(text.encode())
     for number, page in reversed(list(enumerate(pages))):
         study._storage.set_study_system_attr(study._study_id, f"{_KEY}:{number}", [digest, len(pages), page])
 

@@ -74,10 +74,8 @@ def axes_of_pool(rows: list[dict[str, Any]]) -> dict[str, Axis]:
     tree = _Tree(rows)
     for name, _ in Counter(name for row in rows for name in row).most_common():
         present = np.array([name in row for row in rows])
-        conditions, choices = (
-            tree.explanation(present),
-            list(dict.fromkeys(row[name] for row in rows if name in row)),
-        )
+        conditions = tree.explanation(present)
+        choices = list(dict.fromkeys(row[name] for row in rows if name in row))
         tree.add(name, Axis.of_choices(choices + [None] * (not (conditions or present.all()))), conditions)
     return tree.axes
 
@@ -102,9 +100,7 @@ class _Tree:
         )
 
     def explanation(self, present: np.ndarray) -> Conditions:
-        """Conditions on one or two earlier axes that hold in just the ``n`` rows ``present``, if there are
-        any.
-        """
+        """Any conditions on one or two earlier axes that hold in just the ``n`` rows ``present``."""
         if present.all() or not present.any():
             return ()
         values = {parent: np.unique(numbers[present]) for parent, numbers in self._parents.items()}

@@ -49,9 +49,8 @@ def weakly_above(lower: Tensor, upper: Tensor, strictly: bool = False) -> Tensor
     uppers, lowers = (part.movedim(-1, 0).contiguous().cpu().numpy() for part in (upper, lower))
     holds = compare(uppers[0][..., None, :], lowers[0][..., None])
     for facet in range(1, len(uppers)):
-        if (
-            facet % 4 == 0 and 40 * np.count_nonzero(holds) < holds.size
-        ):  # Follow the few pairs that are left.
+        # Follow the few pairs that are left.
+        if facet % 4 == 0 and 40 * np.count_nonzero(holds) < holds.size:
             *batch, rows, columns = left = np.unravel_index(np.flatnonzero(holds), holds.shape)
             highs, lows = (
                 np.broadcast_to(

@@ -71,10 +71,8 @@ class Improvement:
         ratio, facet = (excess / variances[0].sqrt()[:, None]).max(-1)
         ratio, nearest = ratio.min(-1, keepdim=True)
         spread = variances[0].gather(1, facet.gather(1, nearest))
-        leads, spreads = (
-            torch.cat([leads, (ratio * spread.sqrt()).clamp_max(reach)], 1),
-            torch.cat([spreads, spread], 1),
-        )
+        leads = torch.cat([leads, (ratio * spread.sqrt()).clamp_max(reach)], 1)
+        spreads = torch.cat([spreads, spread], 1)
         weights = torch.cat([weights, weights.new_tensor([math.log(constants.ESCAPE_WEIGHT)])])
         feasible = torch.special.log_ndtr((limited - goal.constraint_bounds) / variances[1].sqrt()).sum(1)
         return (log_excess(leads - margin, spreads) + weights).logsumexp(1) + feasible

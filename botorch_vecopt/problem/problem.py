@@ -26,6 +26,10 @@ def whole_number(value: Any, what: str, least: int) -> int:
     return int(value)  # type: ignore[call-overload]
 
 
+def optional_number(value: Any, what: str, least: int) -> int | None:
+    return None if value is None else whole_number(value, what, least)
+
+
 def check_choices(cone: Any, delta: Any, guarantee: Any) -> None:
     """The checks that need no knowledge of the objectives."""
     if cone is not None and not isinstance(cone, Cone):
@@ -101,17 +105,14 @@ class Problem:
         if isinstance(epsilon, Mapping):  # A filter is exact, and has no use for a tolerance.
             filtered = {name for relation in filters for name in relation.weights} - set(metrics)
             epsilon = {name: value for name, value in epsilon.items() if name not in filtered}
-        if (
-            costs is not None
-            and not ((costs := _of_measured(costs, metrics, measured, len(names), "costs")) > 0).all()
-        ):
-            raise ValueError(f"costs needs a positive cost for each of {measured}.")
+        if costs is not None:
+            costs = _of_measured(costs, metrics, measured, len(names), "costs")
+            if not (costs > 0).all():
+                raise ValueError(f"costs needs a positive cost for each of {measured}.")
         noise = replace(
             _parse_noise(noise_std, noise_cov, metrics, measured, len(names)),
             bounds=_parse_bounds(bounds, metrics, measured),
-            max_replicates=None
-            if max_replicates is None
-            else whole_number(max_replicates, "max_replicates", 1),
+            max_replicates=optional_number(max_replicates, "max_replicates", 1),
         )
         if (noise.max_replicates or 1) > 1 and not noise.variance.any():
             raise ValueError(
@@ -132,12 +133,8 @@ class Problem:
             filters=filters,
             constraints=limits,
             costs=costs,
-            max_evaluations=None
-            if max_evaluations is None
-            else whole_number(max_evaluations, "max_evaluations", 1),
-            seed=int(np.random.default_rng().integers(2**62))
-            if seed is None
-            else whole_number(seed, "seed", 0),
+            max_evaluations=optional_number(max_evaluations, "max_evaluations", 1),
+            seed=whole_number(np.random.default_rng().integers(2**62) if seed is None else seed, "seed", 0),
         )
 
     @classmethod
@@ -195,9 +192,8 @@ class Problem:
         weights = [[limit.weights.get(str(name), 0.0) for name in self.metrics] for limit in self.constraints]
         rows = np.array(weights).reshape(-1, len(self.metrics))
         bounds = None
-        if (
-            self.noise.bounds is not None and not self.exact
-        ):  # Draws tie at a bound, which only an ε forgives.
+        # Draws tie at a bound, which only an ε forgives.
+        if self.noise.bounds is not None and not self.exact:
             bounds = like.new_tensor(self.widened(self.noise.bounds.T, np.array([[-np.inf], [np.inf]])))
         return Goal(
             bounds=bounds,

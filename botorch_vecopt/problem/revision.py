@@ -80,7 +80,7 @@ def units_for(units: np.ndarray, old: Problem, new: Problem) -> np.ndarray:
 
 
 def _carried_over(old: Problem, new: Problem, shelved: Mapping[Name, dict[str, Any]]) -> Problem:
-    """``new``, which has only its metrics and its cone yet, with the settings of ``old`` and the ``shelved``."""
+    """``new``, which has only metrics and a cone yet, with the settings of ``old`` and the ``shelved``."""
     settings = {**shelved, **settings_of(old)}
 
     def each(names: list[Name], key: str, default: Any) -> np.ndarray:

@@ -77,10 +77,8 @@ class SpacePool:
 
     def appended(self, rows: Any) -> tuple[Self, np.ndarray]:
         """A row that the pool already has keeps its position."""
-        convert, table = (
-            Points.of(self.space),
-            pd.DataFrame([rows] if _is_one_row(rows) else rows, dtype=object),
-        )
+        convert = Points.of(self.space)
+        table = pd.DataFrame([rows] if _is_one_row(rows) else rows, dtype=object)
         if set(table) != set(convert.axes):
             raise ValueError(
                 f"The new arms must have the space's parameters, {list(convert.axes)}; got {list(table)}."

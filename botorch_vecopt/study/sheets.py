@@ -16,9 +16,8 @@ from botorch_vecopt.order.names import Name
 from botorch_vecopt.order.tables import as_positions
 from botorch_vecopt.study.archive import Archive
 
-_RUN = re.compile(
-    r"r(\d+)-(\d+)"
-)  # an arm, and a count of its runs. The letter keeps it from becoming a date.
+# An arm, and a count of its runs. The letter keeps it from becoming a date.
+_RUN = re.compile(r"r(\d+)-(\d+)")
 _FAILED, _UNNAMED = "failed", "unnamed "
 
 
@@ -61,11 +60,9 @@ def is_sheet(given: Any) -> bool:
 
 def issue(archive: Archive, ledger: Ledger, arms: np.ndarray) -> tuple[Archive, list[str]]:
     """A run id for each of ``arms``. A pending request that is already on a sheet keeps its own."""
-    issued, told, waiting = (
-        dict(archive.issued),
-        set(archive.runs.values()),
-        Counter(arm for arm, _ in ledger.pending),
-    )
+    issued = dict(archive.issued)
+    told = set(archive.runs.values())
+    waiting = Counter(arm for arm, _ in ledger.pending)
     runs = {}
     for arm, wanted in Counter(arms.tolist()).items():
         untold = [run for number in range(issued.get(arm, 0)) if (run := f"r{arm}-{number + 1}") not in told]
@@ -191,11 +188,9 @@ def _run_ids(cells: pd.Series, rows: np.ndarray, arms: np.ndarray, values: np.nd
     seen: Counter[str] = Counter()
     for cell, row, arm, own in zip(map(block_label, cells), rows, arms.tolist(), values, strict=True):
         if cell is None:
-            seen[
-                key := _UNNAMED
-                + digest(repr([f"{value:.6g}" for value in own]).encode())[:8]
-                + f" of arm {arm}"
-            ] += 1
+            contents = digest(repr([f"{value:.6g}" for value in own]).encode())[:8]
+            key = f"{_UNNAMED}{contents} of arm {arm}"
+            seen[key] += 1
             cell = f"{key}, {seen[key]}"
         elif (match := _RUN.fullmatch(cell := str(cell).lower())) is None:
             cell = f"{cell} of arm {arm}"

@@ -22,7 +22,7 @@ from botorch_vecopt.engine.state import RunState
 from botorch_vecopt.order.cone import Cone
 from botorch_vecopt.order.names import Name
 from botorch_vecopt.order.tables import as_positions, is_mask, selected_rows
-from botorch_vecopt.problem.problem import Problem, whole_number
+from botorch_vecopt.problem.problem import Problem, optional_number, whole_number
 from botorch_vecopt.problem.revision import settings_of, units_for, with_metrics, with_settings
 from botorch_vecopt.study.archive import Archive
 from botorch_vecopt.study.outcomes import check_pairing, read_outcomes
@@ -360,7 +360,7 @@ class Study:
         """
         if not callable(fn):
             raise ValueError(f"fn must be a function of an arm's position; got {fn!r}.")
-        capacity = None if workers is None else whole_number(workers, "workers", 1)
+        capacity = optional_number(workers, "workers", 1)
         with closing(workers_for(executor)) as pool:
             Runner(self, fn, pool, checkpoint, parameters, paired).run(capacity or pool.capacity, progress)
         return self.result()

@@ -43,10 +43,8 @@ def _far_out(new: np.ndarray, earlier: np.ndarray) -> np.ndarray:
     few = min(len(levels) // SLIP_VALUES, 3)
     extent, gaps = levels[-1 - few] - levels[few], np.diff(levels)
     wide = np.flatnonzero(gaps > SLIP_EXTENTS * extent * max(2 * SLIP_VALUES / len(levels), 1))
-    low, high = (
-        levels[wide[wide < few] + 1].max(initial=-np.inf),
-        levels[wide[wide >= few]].min(initial=np.inf),
-    )
+    low = levels[wide[wide < few] + 1].max(initial=-np.inf)
+    high = levels[wide[wide >= few]].min(initial=np.inf)
     return np.flatnonzero(((new < low) | (new > high)) & ~np.isin(new, earlier))
 
 

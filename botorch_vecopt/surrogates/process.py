@@ -50,9 +50,8 @@ class ProcessSurrogate(Surrogate):
         size = data_size(data.tally)
         if previous is not None:
             grown = size >= previous.size * np.array(REFIT_GROWTH)[:, None] + 1
-            grown[2] &= np.isnan(
-                data.problem.noise.variance
-            )  # Replicates matter only if the noise is learned.
+            # Replicates matter only if the noise is learned.
+            grown[2] &= np.isnan(data.problem.noise.variance)
             if not (size != previous.size if now else grown).any():
                 return previous
         evidence, features = _tamed(data, data.evidence), data.domain.features[data.tally.arms]
@@ -71,10 +70,8 @@ class ProcessSurrogate(Surrogate):
         assert fit is not None
         features, structure, tame = data.domain.features, self._structure(data), _tamed(data, evidence)
         mode, directions = fit.prior(structure, features.device), data.directions
-        no_widening, separable = (
-            np.stack([np.ones_like(fit.spread), fit.widening[1]]),
-            not (self.num_latents or evidence.correlated),
-        )
+        no_widening = np.stack([np.ones_like(fit.spread), fit.widening[1]])
+        separable = not (self.num_latents or evidence.correlated)
 
         basis = cache(lambda: basis_for(mode, features, tame.typical()))
 
@@ -110,11 +107,9 @@ class ProcessSurrogate(Surrogate):
         assert fit is not None
         evidence, seen = _tamed(data, evidence).typical(), data.domain.features[evidence.arms]
         prior = fit.prior(self._structure(data), seen.device)
-        posterior, warp, kernel = (
-            condition(prior, seen, warped(prior, seen, evidence)),
-            prior.warp,
-            prior.covar_module,
-        )
+        posterior = condition(prior, seen, warped(prior, seen, evidence))
+        warp = prior.warp
+        kernel = prior.covar_module
         assert isinstance(posterior, Conditioned)
         marginal = kernel.marginal - torch.diag(kernel.own_variance)
 

@@ -21,9 +21,7 @@ class Trials:
     errors: np.ndarray  # n × T
     blocks: list[Any]  # n labels, or None
     closed: Sequence[dict[str, Any]] = ()  # points that stay ranked, but are not suggested again
-    shown: Mapping[int, dict[str, Any]] = field(
-        default_factory=dict
-    )  # by trial, if they differ from its point
+    shown: Mapping[int, dict[str, Any]] = field(default_factory=dict)  # by trial, if unlike its point
 
 
 class Conversion(Protocol):

@@ -83,14 +83,9 @@ class Replay:
                 else "No point of the search space meets its parameter constraints."
             )
         known = {name: functions.known.get(name) for name in settings.known}
-        check_known(
-            known,
-            {
-                name: None
-                for row in points.parameterizations(domain.points[: 64 * bool(known)])
-                for name in row
-            },
-        )
+        if known:
+            rows = points.parameterizations(domain.points[:64])
+            check_known(known, dict.fromkeys(name for row in rows for name in row))
         domain = domain.knowing(known, problem.known, points.parameterizations)
         ledger = _ledger(self.trials, self.arms, domain)
         if trials.closed:
@@ -122,11 +117,9 @@ class Replay:
         return digest(*keys(np.hstack([self.trials.values, self.trials.errors])[told]), labelled)
 
     def stored(self) -> Stored:
-        run, domain, ended = (
-            self.engine.run,
-            self.domain,
-            np.unique(self.trials.indices[~self.trials.pending]),
-        )
+        run = self.engine.run
+        domain = self.domain
+        ended = np.unique(self.trials.indices[~self.trials.pending])
         return Stored(
             space=repr(domain.space),
             pool=domain.points[domain.candidates] if domain.grows else None,
@@ -172,9 +165,8 @@ def _domain(
 
 def _ledger(trials: Trials, arms: np.ndarray, domain: SpaceDomain) -> Ledger:
     ended, pending = (arms >= 0) & ~trials.pending, (arms >= 0) & trials.pending
-    retired = set(
-        keys(domain.points[arms[(arms >= 0) & trials.retired]])
-    )  # A user's pool may hold one twice.
+    # A user's pool may hold one twice.
+    retired = set(keys(domain.points[arms[(arms >= 0) & trials.retired]]))
     copies = [arm for arm, key in enumerate(keys(domain.points) if retired else ()) if key in retired]
     blocks = block_codes(trials.blocks, [])[0][ended]
     return Ledger.of(

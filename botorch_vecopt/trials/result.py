@@ -64,15 +64,12 @@ def result_of(run: Replay) -> TrialResult:
     )
     assert isinstance(domain, SpaceDomain)
     rows = run.points.parameterizations(domain.points[domain.ranked])
-    for arm, own in trials.items():
-        if arm >= domain.ranked[0] and (
-            shown := next((run.trials.shown[index] for index in own if index in run.trials.shown), None)
-        ):
-            rows[arm - domain.ranked[0]] = shown
-    result, trials = (
-        replace(result, _arms=pd.DataFrame(rows)),
-        {arm - domain.ranked[0]: own for arm, own in trials.items()},
-    )
+    trials = {arm - domain.ranked[0]: own for arm, own in trials.items()}
+    for position, own in trials.items():
+        shown = next((run.trials.shown[index] for index in own if index in run.trials.shown), None)
+        if position >= 0 and shown:
+            rows[position] = shown
+    result = replace(result, _arms=pd.DataFrame(rows))
     return TrialResult(
         **vars(result),
         parameterizations=[rows[arm] for arm in result.pareto],

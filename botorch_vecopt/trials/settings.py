@@ -13,7 +13,7 @@ from botorch_vecopt.engine.engine import chosen_algorithm
 from botorch_vecopt.order.cone import Cone
 from botorch_vecopt.order.tables import as_numbers, by_name
 from botorch_vecopt.problem.constraints import Constraint, listed
-from botorch_vecopt.problem.problem import Problem, check_choices, parse_epsilon, whole_number
+from botorch_vecopt.problem.problem import Problem, check_choices, optional_number, parse_epsilon
 
 _QUESTION = (
     "cone",
@@ -53,12 +53,9 @@ class Settings:
     def __post_init__(self) -> None:
         chosen_algorithm(self.algorithm)
         check_choices(self.cone, self.delta, self.guarantee)
-        if self.seed is not None:
-            whole_number(self.seed, "seed", 0)
-        if self.max_evaluations is not None:
-            whole_number(self.max_evaluations, "max_evaluations", 1)
-        if self.max_replicates is not None:
-            whole_number(self.max_replicates, "max_replicates", 1)
+        optional_number(self.seed, "seed", 0)
+        optional_number(self.max_evaluations, "max_evaluations", 1)
+        optional_number(self.max_replicates, "max_replicates", 1)
 
     @property
     def are_default(self) -> bool:

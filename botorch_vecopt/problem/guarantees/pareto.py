@@ -18,10 +18,8 @@ _FAULT_SAMPLE = 256
 
 def estimated_front(draws: Draws, among: Tensor | None = None) -> Tensor:
     """``num_drawn``: the Pareto set of the means of the eligible arms ``among`` these."""
-    front, among = (
-        torch.zeros_like(draws.eligible),
-        draws.eligible if among is None else among & draws.eligible,
-    )
+    front = torch.zeros_like(draws.eligible)
+    among = draws.eligible if among is None else among & draws.eligible
     if among.any():
         front[among] = feasible_front(draws.mean[: draws.num_drawn][among], draws.num_facets)
     return front

@@ -165,10 +165,8 @@ class Regret(Guarantee):
             margins, widths = draws.mean[first, facets:], draws.deviation[first, facets:]
             doubt, limit = (-margins / widths.clamp_min(TINY)).max(1, keepdim=True)
             bound = own | (doubt[:, 0] > margin / deviation.clamp_min(TINY))
-            second, rows = (
-                first.where(bound, second),
-                goal.constraint_rows[limit[:, 0]].where(bound[:, None], rows),
-            )
+            second = first.where(bound, second)
+            rows = goal.constraint_rows[limit[:, 0]].where(bound[:, None], rows)
             margin = margins.gather(1, limit)[:, 0].abs().where(bound, margin)
             deviation = widths.gather(1, limit)[:, 0].where(bound, deviation)
         return Contrasts(first, second, rows, frequency, margin, deviation, draws.inflation)

@@ -15,9 +15,7 @@ def placed(values: Tensor, measured: Tensor, *dims: int) -> Tensor:
 
 
 def joined(mean: Tensor, covariance: Tensor, known: Tensor, measured: Tensor) -> tuple[Tensor, Tensor]:
-    """The ``n × T`` means and ``n × T × T`` covariances, given the measured metrics' and the ``known``
-    values.
-    """
+    """The ``n × T`` means and ``n × T × T`` covariances of the measured and the ``known`` metrics."""
     return placed(mean, measured, 1) + placed(known, ~measured, 1), placed(covariance, measured, 1, 2)
 
 

@@ -8,7 +8,7 @@ from botorch_vecopt.surrogates.beliefs.base import Belief, Sampler, normals
 
 
 class OffsetBelief(Belief):
-    """``base`` plus one normal shift of each metric, whose ``T`` variances are those of the blocks' average."""
+    """``base`` plus one normal shift of each metric, with the ``T`` variances of the blocks' average."""
 
     def __init__(self, base: Belief, variance: np.ndarray) -> None:
         self._base, self._variance, self.flat = base, base.mean.new_tensor(variance), base.flat

@@ -26,11 +26,9 @@ class OwnEffectBelief(EvidenceBelief):
         # The share of the way from the model to the measurement that the arm moves.
         gain = np.where(pinned, 1, evidence.seen * own / np.maximum(own + noise, TINY**2))
         self.flat = base.flat
-        self._base, self._kept, self._variance = (
-            base,
-            torch.ones_like(like),
-            like.new_tensor(own).repeat(len(like), 1),
-        )
+        self._base = base
+        self._kept = torch.ones_like(like)
+        self._variance = like.new_tensor(own).repeat(len(like), 1)
         self._kept[self._arms] = like.new_tensor(1 - gain)
         self._variance[self._arms] = like.new_tensor(np.where(evidence.seen, gain * noise, own))
         self.mean = base.mean * self._kept
