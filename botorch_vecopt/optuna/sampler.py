@@ -5,6 +5,7 @@ import copy
 import threading
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -18,6 +19,7 @@ from botorch_vecopt.algorithms.base import Algorithm
 from botorch_vecopt.domains.known import Known, read_known
 from botorch_vecopt.domains.space import Points
 from botorch_vecopt.optuna import memory
+from botorch_vecopt.optuna.blind import random_row, random_value
 from botorch_vecopt.optuna.spaces import axes_of, axes_of_pool, distributions_of, nearest
 from botorch_vecopt.optuna.trials import PROPOSAL, constraints_of, objectives_of, read_trials
 from botorch_vecopt.order.cone import Cone
@@ -133,16 +135,18 @@ class ParetoSetSampler(BaseSampler):
     ) -> Any:
         """For a parameter that no trial has shown yet, or whose range in this one is another."""
         offered = study._storage.get_trial_system_attrs(trial._trial_id).get(PROPOSAL, {})
-        if not offered and (pool := self._settings.pool):
-            offered = pool[np.random.default_rng([self._entropy, trial.number]).integers(len(pool))]
+        pool, constraints = self._settings.pool, self._settings.constraints
+        if not offered and pool:
+            offered = random_row(pool, constraints, np.random.default_rng([self._entropy, trial.number]))
         if offered.get(param_name) is not None:
             return nearest(offered[param_name], param_distribution)
-        if None in getattr(param_distribution, "choices", ()) and (
-            param_name in offered or self._settings.pool
-        ):
+        if None in getattr(param_distribution, "choices", ()) and (param_name in offered or pool):
             return None
         seed = np.random.default_rng([self._entropy, trial.number, *param_name.encode()]).integers(2**31)
-        return RandomSampler(int(seed)).sample_independent(study, trial, param_name, param_distribution)
+        draw = partial(
+            RandomSampler(int(seed)).sample_independent, study, trial, param_name, param_distribution
+        )
+        return random_value(param_name, param_distribution, draw, trial.params, constraints)
 
     def after_trial(
         self, study: Study, trial: FrozenTrial, state: TrialState, values: Sequence[float] | None

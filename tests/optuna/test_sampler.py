@@ -97,6 +97,28 @@ def test_constraints(way):
     assert returned(get_result(study)) == [(a, 0) for a in range(5)]
 
 
+@pytest.mark.parametrize(
+    ("constraint", "holds"),
+    [
+        ("heat <= 105", lambda p: p["heat"] <= 105),
+        ("a + b <= 1", lambda p: p["a"] + p["b"] <= 1),
+        ("a + b == 1", lambda p: p["a"] + p["b"] == pytest.approx(1)),
+        ("b >= 0.9999", lambda p: p["b"] >= 0.9999),
+    ],
+)
+@pytest.mark.parametrize("pooled", [False, True])
+def test_trials_that_start_before_any_has_ended_meet_the_constraints(constraint, holds, pooled):
+    rows = [(heat, a, b) for heat in (90, 105, 120) for a in (0, 0.5, 1) for b in (0, 0.5, 1)]
+    pool = pd.DataFrame(rows, columns=["heat", "a", "b"]) if pooled else None
+    study = study_for(constraints=[constraint], pool=pool)
+    for trial in [study.ask() for _ in range(12)]:
+        trial.suggest_categorical("heat", [90, 105, 120])
+        trial.suggest_float("a", 0, 1)
+        trial.suggest_float("b", 0, 1)
+    assert all(holds(trial.params) for trial in study.trials)
+    assert len({tuple(trial.params.values()) for trial in study.trials}) > 3
+
+
 def test_a_metric_that_no_trial_reports_is_named():
     with pytest.raises(ValueError, match="'size', which no trial has reported"):
         study_for(constraints=["size <= 1"]).optimize(grid, 10)
