@@ -21,6 +21,8 @@ def get_result(
     guarantee: str | None = None,
     noise_std: Any = None,
     bounds: Any = None,
+    max_replicates: int | None = None,
+    block: str | None = None,
 ) -> TrialResult:
     """The Pareto set of a ``Client``'s or an ``AxClient``'s experiment, at any time.
 
@@ -34,6 +36,8 @@ def get_result(
         "guarantee": guarantee,
         "noise_std": noise_std,
         "bounds": bounds,
+        "max_replicates": max_replicates,
+        "block": block,
     }
     return result_of(_run_of(client, changes))
 
@@ -56,6 +60,8 @@ def _run_of(client: Any, changes: dict[str, Any]) -> Replay:
 
 def run_for(experiment: Experiment, strategy: Any, changes: dict[str, Any]) -> Replay:
     """The run as it stands, under the strategy's settings with the ``changes`` that are not None."""
+    if "constraints" in changes:
+        raise ValueError("In Ax, constraints come from the experiment: pass them to configure_optimization.")
     if not isinstance(strategy, ParetoSetStrategy):
         return replay_of(experiment, Settings().changed(changes), None, Functions(), trials_only=True)
     return strategy.run(experiment, strategy.settings().changed(changes))

@@ -1,8 +1,9 @@
 import numpy as np
 import pytest
 from ax.api.client import Client
+from ax.api.configs import RangeParameterConfig
 
-from botorch_vecopt.ax import get_result
+from botorch_vecopt.ax import forecast, get_result
 from tests.ax.loop import client_for, outcomes, returned, run
 
 
@@ -30,3 +31,19 @@ def test_a_trials_metadata_names_its_block():
         if get_result(client).certified:
             break
     assert returned(get_result(client)) == [(a, 0) for a in range(8)]
+
+
+def test_folds_that_another_strategy_ran_are_judged_as_a_finite_set():
+    client = Client()
+    client.configure_experiment([RangeParameterConfig("a", (0, 3), "int")])
+    client.configure_optimization("score")
+    scores = np.random.default_rng(0).normal(size=(4, 3)) + np.array([9, -7, 3])
+    for (a, fold), score in np.ndenumerate(scores):
+        index = client.attach_trial({"a": a})
+        client._experiment.trials[index].update_run_metadata({"fold": fold})
+        client.complete_trial(index, {"score": score})
+    result = get_result(client, epsilon=0.001, max_replicates=3, block="fold")
+    assert result.certified and result.parameterizations == [{"a": scores.mean(1).argmax()}]
+    assert not get_result(client, epsilon=0.001).certified
+    with pytest.raises(ValueError, match="constraints come from the experiment"):
+        forecast(client, constraints=["score >= 1"])
