@@ -4,6 +4,8 @@ import numpy as np
 import torch
 
 from botorch_vecopt import Cone
+from botorch_vecopt.models.calibration import warped
+from botorch_vecopt.surrogates.beliefs.gaussian_process import GaussianProcessBelief, pool_posterior
 
 
 def arc(size=40, seed=0):
@@ -39,3 +41,8 @@ def random_cone(generator, size, extra=0):
 
 def tensor(values):
     return torch.as_tensor(np.asarray(values), dtype=torch.float64)
+
+
+def process_belief(evidence, features, prior, widths=None):
+    on_scale = warped(prior, features[evidence.arms], evidence)
+    return GaussianProcessBelief(evidence, pool_posterior(prior, features, on_scale), prior.warp, widths)

@@ -7,7 +7,8 @@ from botorch_vecopt.models.linalg import cholesky, expand, own_products, stack, 
 from botorch_vecopt.models.prior import Prior
 from botorch_vecopt.order.pareto import blocks
 
-_MAX_KEPT = 2**25
+# Of a larger pool than this, so few rows are read again that keeping them costs more than it saves.
+_MAX_KEPT, _MAX_KEPT_ARMS = 2**25, 2**14
 
 
 def observed_system(
@@ -87,7 +88,7 @@ class OnPool:
         for part in blocks(len(arms), 8 * cost if len(measured) < 512 else cost):
             V = self._explain(arms[part])
             self.mean[part], explained[part] = posterior.mean(V), own_products(V, T)
-            if cost * len(arms) <= _MAX_KEPT:
+            if cost * len(arms) <= _MAX_KEPT and len(arms) <= _MAX_KEPT_ARMS:
                 kept.append(V)
         self._kept = torch.cat(kept, dim=1) if kept else None
         self.covariance = posterior.prior.covar_module.marginal - explained

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, partial
 
 import numpy as np
 import torch
@@ -17,7 +17,7 @@ from botorch_vecopt.models.linalg import own_products
 from botorch_vecopt.models.prior import Structure
 from botorch_vecopt.surrogates.base import Data, Predictor, Surrogate
 from botorch_vecopt.surrogates.beliefs.base import Belief
-from botorch_vecopt.surrogates.beliefs.gaussian_process import GaussianProcessBelief
+from botorch_vecopt.surrogates.beliefs.gaussian_process import GaussianProcessBelief, pool_posterior
 from botorch_vecopt.surrogates.beliefs.mixture import MixtureBelief
 from botorch_vecopt.surrogates.beliefs.own_effects import with_arms_apart
 
@@ -72,28 +72,23 @@ class ProcessSurrogate(Surrogate):
         mode, directions = fit.prior(structure, features.device), data.directions
         no_widening = np.stack([np.ones_like(fit.spread), fit.widening[1]])
         separable = not (self.num_latents or evidence.correlated)
-
         basis = cache(lambda: basis_for(mode, features, tame.typical()))
 
-        def typical() -> Belief:
-            return GaussianProcessBelief(
-                tame.typical(), features, mode, no_widening, directions, None, basis()
+        def under(seen: Evidence) -> Callable[[np.ndarray, int | None], Belief]:
+            """Gives the belief for some widths and a component, or the mode. Each is conditioned once."""
+            on_scale = cache(lambda: warped(mode, features[seen.arms], seen, basis()))
+            priors = partial(fit.prior, structure, features.device)
+            posterior = cache(lambda index: pool_posterior(priors(index), features, on_scale(), basis()))
+            return lambda widths, index: GaussianProcessBelief(
+                seen, posterior(index), mode.warp, widths, directions
             )
 
-        def mixture(
-            seen: Evidence, widths: np.ndarray, unwidened: Callable[[], Belief] | None = None
-        ) -> Belief:
-            on_scale = cache(lambda: warped(mode, features[seen.arms], seen, basis()))
-
-            def component(index: int) -> Belief:
-                prior = fit.prior(structure, features.device, index)
-                return GaussianProcessBelief(seen, features, prior, widths, directions, on_scale(), basis())
-
-            return MixtureBelief(STRATA, component, typical, separable, unwidened)
-
-        return with_arms_apart(
-            mixture(tame, fit.widening, lambda: mixture(tame.typical(), no_widening)), evidence
-        )
+        likely = under(tame.typical())
+        cautious = likely if np.array_equal(tame.single, tame.expected) else under(tame)
+        typical = cache(partial(likely, no_widening, None))
+        unwidened = partial(MixtureBelief, STRATA, partial(likely, no_widening), typical, separable)
+        whole = MixtureBelief(STRATA, partial(cautious, fit.widening), typical, separable, unwidened)
+        return with_arms_apart(whole, evidence)
 
     def finest_scales(self, data: Data, fit: Fit | None) -> Tensor | None:
         return (

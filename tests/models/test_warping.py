@@ -8,8 +8,7 @@ from torch.testing import assert_close
 
 from botorch_vecopt import Study, score
 from botorch_vecopt.models.warping import Warp
-from botorch_vecopt.surrogates.beliefs.gaussian_process import GaussianProcessBelief
-from tests.helpers import arc, noisy, run, tensor
+from tests.helpers import arc, noisy, process_belief, run, tensor
 
 X, Y = arc(60)
 
@@ -64,7 +63,7 @@ def test_the_linearised_posterior_is_near_the_true_mode():
         return loss.item(), torch.autograd.grad(loss, white)[0].numpy()
 
     mode = values(tensor(minimize(objective, np.zeros(60), jac=True).x))
-    belief = GaussianProcessBelief(evidence, features, prior)
+    belief = process_belief(evidence, features, prior)
     assert ((belief.mean[:30] - mode).abs() < 0.1 * belief.covariance[:30].diagonal(0, 1, 2).sqrt()).all()
 
 

@@ -16,12 +16,11 @@ from botorch_vecopt.models.tally import Tally
 from botorch_vecopt.surrogates.beliefs import base, external
 from botorch_vecopt.surrogates.beliefs.external import ModelBelief
 from botorch_vecopt.surrogates.beliefs.fantasy import Fantasy
-from botorch_vecopt.surrogates.beliefs.gaussian_process import GaussianProcessBelief
 from botorch_vecopt.surrogates.beliefs.independent import IndependentBelief
 from botorch_vecopt.surrogates.beliefs.linear import LinearBelief, linear_basis
 from botorch_vecopt.surrogates.beliefs.mixture import MixtureBelief
 from botorch_vecopt.surrogates.beliefs.own_effects import OwnEffectBelief
-from tests.helpers import arc, noisy, tensor
+from tests.helpers import arc, noisy, process_belief, tensor
 
 X, TRUTH = map(tensor, arc(40))
 ROWS, ARMS = np.r_[:14, :4], torch.tensor([0, 5, 20, 33, 39])
@@ -41,9 +40,7 @@ def lmc(latents=1, calibrate=False):
 
 
 def process(model):
-    return GaussianProcessBelief(
-        evidence(), X, model.prior, model.widths.numpy() if model._calibrate else None
-    )
+    return process_belief(evidence(), X, model.prior, model.widths.numpy() if model._calibrate else None)
 
 
 def multitask():

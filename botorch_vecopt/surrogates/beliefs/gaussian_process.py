@@ -5,24 +5,32 @@ import torch
 from torch import Tensor
 
 from botorch_vecopt.constants import SKEW_REACH
-from botorch_vecopt.models.calibration import condition, extrapolated, warped
+from botorch_vecopt.models.calibration import condition, extrapolated
 from botorch_vecopt.models.conditioning import OnPool
 from botorch_vecopt.models.evidence import Evidence
 from botorch_vecopt.models.linalg import expand, stack
-from botorch_vecopt.models.low_rank import Basis, LowRank
+from botorch_vecopt.models.low_rank import Basis, LowRank, LowRankOnPool
 from botorch_vecopt.models.prior import Prior
+from botorch_vecopt.models.warping import Warp
 from botorch_vecopt.order.pareto import blocks
 from botorch_vecopt.surrogates.beliefs.base import EvidenceBelief
 
 
+def pool_posterior(
+    prior: Prior, features: Tensor, on_scale: Evidence, basis: Basis | None = None
+) -> OnPool | LowRankOnPool:
+    """The posterior at ``K × d`` features, from the results of `calibration.warped` and `basis_for`."""
+    arms = torch.as_tensor(on_scale.arms, device=features.device)
+    posterior = condition(prior, features[arms], on_scale, basis)
+    return posterior.on_pool() if isinstance(posterior, LowRank) else OnPool(posterior, features, arms)
+
+
 class GaussianProcessBelief(EvidenceBelief):
-    """The posterior over all arms, in time and memory linear in their number.
+    """A `pool_posterior` in the metrics' own units, in time and memory linear in the arms.
 
     ``widths`` is the result of `calibration.widening`, if the posterior is to be widened.
-    ``on_scale`` is the result of `calibration.warped`, if that is at hand, and ``basis`` that of
-    `calibration.basis_for`.
 
-    Where the prior is skewed, the belief is a normal law about the posterior's median. At arms never
+    Where the ``warp`` is skewed, the belief is a normal law about the posterior's median. At arms never
     measured it matches the tail that could put them on the front: the upper one for a metric whose entry in
     ``directions`` is 1, the lower for −1, and the longer for 0.
     """
@@ -30,39 +38,32 @@ class GaussianProcessBelief(EvidenceBelief):
     def __init__(
         self,
         evidence: Evidence,
-        features: Tensor,
-        prior: Prior,
+        posterior: OnPool | LowRankOnPool,
+        warp: Warp,
         widths: np.ndarray | None = None,
         directions: Tensor | None = None,
-        on_scale: Evidence | None = None,
-        basis: Basis | None = None,
     ) -> None:
-        super().__init__(evidence, len(features), features)
-        self._size = T = len(prior.centre)
-        measured = features[self._arms]
-        posterior = condition(prior, measured, on_scale or warped(prior, measured, evidence, basis), basis)
-        self._posterior = (
-            posterior.on_pool() if isinstance(posterior, LowRank) else OnPool(posterior, features, self._arms)
-        )
-        seen, exact = torch.zeros(2, len(features), T, dtype=torch.bool, device=features.device)
-        seen[self._arms] = torch.as_tensor(evidence.seen, device=features.device)
-        exact[self._arms] = torch.as_tensor(evidence.exact, device=features.device)
+        median, plain = posterior.mean, posterior.covariance
+        super().__init__(evidence, len(median), median)
+        self._posterior, self._size = posterior, median.shape[1]
+        seen, exact = torch.zeros(2, *median.shape, dtype=torch.bool, device=median.device)
+        seen[self._arms] = torch.as_tensor(evidence.seen, device=median.device)
+        exact[self._arms] = torch.as_tensor(evidence.exact, device=median.device)
 
-        median, plain, inexact = self._posterior.mean, self._posterior.covariance, (~exact).to(features)
         variance = plain.diagonal(dim1=1, dim2=2).clamp_(min=0)
-        self.mean, deviation = prior.warp.inverse(median), variance.sqrt()
-        directions = features.new_zeros(T) if directions is None else directions
-        width, power = features.new_ones(T), torch.zeros_like(variance)
+        self.mean, deviation = warp.inverse(median), variance.sqrt()
+        directions = median.new_zeros(self._size) if directions is None else directions
+        width, power = median.new_ones(self._size), torch.zeros_like(variance)
         if widths is not None:
-            width, reference = features.new_tensor(widths)
-            power = extrapolated(reference, variance / prior.warp(self.mean)[1].square(), seen)
+            width, reference = median.new_tensor(widths)
+            power = extrapolated(reference, variance / warp(self.mean)[1].square(), seen)
         factors = width**power
         reach = SKEW_REACH * power * factors * deviation
-        up, down = (prior.warp.secant(median, side * reach) for side in (1, -1))
+        up, down = (warp.secant(median, side * reach) for side in (1, -1))
         slope = torch.maximum(up * (directions >= 0), down * (directions <= 0))
-        self._stretch = inexact * factors * slope
+        self._stretch = ~exact * factors * slope
         self.covariance = plain * self._stretch[:, :, None] * self._stretch[:, None, :]
-        self.mean[exact] = features.new_tensor(np.nan_to_num(evidence.values))[self._slots][exact]
+        self.mean[exact] = median.new_tensor(np.nan_to_num(evidence.values))[self._slots][exact]
 
     def blocks(self, rows: Tensor, columns: Tensor) -> Tensor:
         left, right = (stack(self._stretch[arms], self._posterior.coupled) for arms in (rows, columns))
