@@ -33,7 +33,7 @@ class Ledger:
         self._arms, self._rows = np.empty(64, dtype=int), np.empty((64, 2, num_metrics))
         self._blocks, self._blocked = np.empty(64, dtype=int), False
         self._void: set[int] = set()  # rows that are no failures, though none of their metrics is in use
-        self._asked: list[bool] = []  # for each row, whether all of its metrics were asked for
+        self._asked = bytearray()  # for each row, whether all of its metrics were asked for
         self._slots, self._counts = np.zeros(64, dtype=int), np.zeros((0, num_metrics), dtype=int)
         self._failures = [*(Failures(OMISSIONS) for _ in range(num_metrics)), Failures(FAILURES)]
 
@@ -175,7 +175,7 @@ class Ledger:
             counts[: len(self._counts)] = self._counts
             np.add.at(counts, slots, ~np.isnan(values))
             self._counts = counts
-        self._asked += asked
+        self._asked.extend(asked)
         self.count = end
 
     def head(self, count: int) -> "Ledger":

@@ -21,14 +21,11 @@ def summarise(step: Step, name: Naming | None = None) -> Result:
     """The result. By default its text calls the arms by their positions."""
     run, stop = step.concluded.frozen(), step.stop
     problem, size = run.problem, len(run.problem.signs)
-    context = assessment = None
+    fit, context, assessment = run.state.fit, None, None
     confidence, tolerances = 0.0, np.full(size, np.inf)
     if run.informed:
         posterior = run.posterior(True, step.fit)
-        run, context = (
-            run.following(run.state.plan, fit=posterior.fit),
-            replace(posterior.context, eligible=run.eligible),
-        )
+        fit, context = posterior.fit, replace(posterior.context, eligible=run.eligible)
         assessment = assess(context, stop.answer if stop else None)
         confidence, tolerances = assessment.confidence, assessment.tolerances
     certified = stop is not None and stop.basis != "heuristic"
@@ -50,7 +47,7 @@ def summarise(step: Step, name: Naming | None = None) -> Result:
         epsilon=pd.Series(np.where(problem.epsilon == 0, 0, units), index=problem.metrics),
         problem=problem,
         _estimates=estimates,
-        _lister=Lister(run, stop.answer if stop else None, context),
+        _lister=Lister(run.following(run.state.plan, fit=fit), stop.answer if stop else None, context),
         _advice=advice(step, assessment.answer if assessment else None),
     )
 

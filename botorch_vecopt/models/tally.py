@@ -80,5 +80,8 @@ class Column:
 def lower_medians(groups: np.ndarray, numbers: np.ndarray, size: int) -> np.ndarray:
     """The lower median of the numbers in each of ``size`` groups, or 0 for an empty one."""
     counts = np.bincount(groups, minlength=size)
-    ordered = np.append(numbers[np.lexsort((numbers, groups))], 0)
+    order = numbers.argsort()
+    # Small integers get a radix sort, which makes this several times faster than `np.lexsort`.
+    order = order[groups[order].astype(np.min_scalar_type(size)).argsort(kind="stable")]
+    ordered = np.append(numbers[order], 0)
     return np.where(counts > 0, ordered[counts.cumsum() - counts + (counts - 1) // 2], 0)
