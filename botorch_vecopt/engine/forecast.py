@@ -46,7 +46,8 @@ def forecast(step: Step) -> tuple[float, float]:
     belief, generator = context.belief.unwidened(), context.generator(Stream.FORECAST)
     arms = context.tensor(np.arange(len(run.domain)))
     measured = run.problem.is_measured
-    truths = (belief.mean + belief.sampler(arms)(constants.FORECAST_DRAWS, generator))[..., measured]
+    truths = belief.mean + belief.sampler(arms)(constants.FORECAST_DRAWS, generator)
+    truths = (truths if context.goal.bounds is None else truths.clamp(*context.goal.bounds))[..., measured]
     noise = root(belief.expected_noise(arms)[:, measured][..., measured])
     # 2 × draws: the log totals between which each play stopped
     ends = np.log([_played(run, posterior.evidence(), truth, noise, generator) for truth in truths]).T

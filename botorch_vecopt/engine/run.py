@@ -224,13 +224,18 @@ class Run:
         """``K``: the arms with a value of every metric. Targets cannot be evaluated, so they all count."""
         return (self.counts > 0) | self.domain.has_targets
 
+    @property
+    def _needs_evaluations(self) -> bool:
+        """Whether the question itself admits only evaluated arms. Bounds hold the others' draws."""
+        return self.guarantee.evaluated_only or self.guarantee.goal.bounds is not None
+
     @cached_property
     def eligible(self) -> np.ndarray | None:
         """``K``: the arms that may be returned, if not all.
 
         Once any arm has failed for good or gone wild, none is taken on trust.
         """
-        if self.guarantee.evaluated_only:
+        if self._needs_evaluations:
             return self.evaluated
         if self.domain.has_targets or not self.surrogate.learns:
             return None
@@ -300,7 +305,7 @@ class Run:
             seed=self.problem.seed,
             fresh=ledger.count != self.state.plan.decided,
             sample_means=lambda: surrogate.form == "independent" and _noise_is_known(data),
-            eligible=self.evaluated if self.guarantee.evaluated_only else None,
+            eligible=self.evaluated if self._needs_evaluations else None,
             preferred=self.counts > 0 if self.domain.grows or self.ledger.spells else None,
             asked=self.state.asked,
             prospects=self._prospects(),

@@ -41,6 +41,19 @@ class Contenders:
         eligible = drawn >= 0 if context.eligible is None else context.tensor(context.eligible)[drawn]
         return eligible, None if context.preferred is None else context.tensor(context.preferred)[drawn]
 
+    @cached_property
+    def _room(self) -> tuple[Tensor, Tensor] | None:
+        """See `Draws`. Only arms that cannot be returned are held within the metrics' bounds.
+
+        Clipping piles doubt up at the best value. Among many returned arms, one would seem sure to have it.
+        """
+        goal, eligible = self.context.goal, self._standing[0]
+        if goal.bounds is None or eligible.all():
+            return None
+        limits = goal.bounds[:, None] - self.context.belief.mean[self.arms[: self.num_drawn]]
+        limits[0, eligible], limits[1, eligible] = -torch.inf, torch.inf
+        return limits, goal.rows
+
     def draw(self, count: int, generator: np.random.Generator, inflation: float = 1.0) -> Draws:
         goal, metric_errors = self.context.goal, self._sampler(count, generator)
         score_errors = metric_errors @ goal.rows.T
@@ -56,9 +69,7 @@ class Contenders:
             score_errors,
             *self._standing,
             inflation,
-            None
-            if goal.bounds is None
-            else (goal.bounds[:, None] - self.context.belief.mean[self.arms[: self.num_drawn]], goal.rows),
+            self._room,
         )
 
     def indices(self, arms: np.ndarray) -> Tensor:

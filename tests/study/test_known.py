@@ -89,3 +89,29 @@ def test_a_function_of_a_spaces_parameters_is_given_again_on_loading(tmp_path):
 def test_faults_are_named(settings, message):
     with pytest.raises(ValueError, match=message):
         Study(**{"pool": POOL, "objectives": ["-price", "gain"], "known": ["price"]} | settings)
+
+
+@pytest.mark.parametrize("algorithm", [Challenger(), PSIPS()], ids=str)
+@pytest.mark.parametrize("seed", range(2))
+def test_many_cheap_arms_are_not_trusted_to_hold_one_at_the_bound(algorithm, seed):
+    generator, price = np.random.default_rng(seed), np.repeat([1.0, 2, 3, 4], 100)
+    pool = pd.DataFrame(generator.random((400, 3)), columns=[*"abc"]).assign(price=price)
+    gain = generator.exponential(size=400) ** 1.5 * price**0.5
+    gain = np.minimum(150 * gain / gain.max(), np.where(price == 1, 80, 100))
+    settings = {"noise_std": 0, "known": ["price"], "bounds": {"gain": (0, 100)}, "seed": seed}
+    study = Study(pool, ["gain", "-price"], [5, 0.5], algorithm=algorithm, **settings)
+    while not study.done:
+        arms = study.ask(max(8, study.num_evaluations // 3))
+        study.tell(arms, gain[arms, None])
+    result = study.result()
+    assert result.certified and score(np.c_[gain, -price], result.pareto, [5, 0.5]).cover
+
+
+def test_bounds_certify_an_arm_that_comes_close_to_them():
+    generator = np.random.default_rng(0)
+    pool, gain = generator.random((400, 3)), np.r_[99, 90 * generator.random(399)]
+    for bounds in (None, {"gain": (0, 100)}):
+        study = Study(pool, ["gain"], 2, noise_std=0, bounds=bounds, seed=0)
+        study.tell(np.arange(40), gain[:40, None])
+        assert study.result().certified == bool(bounds)
+    assert study.result().pareto.tolist() == [0]
