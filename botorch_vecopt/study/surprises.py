@@ -19,9 +19,10 @@ def warn_of_slips(
         earlier, bounds = run.ledger.values[:, metric], run.problem.noise.bounds
         if bounds is not None and np.isfinite(bounds[metric]).all():
             continue
-        if not len(_far_out(column, earlier[-_RECENT:])):
+        noise = float(np.nan_to_num(run.problem.noise.variance[metric])) ** 0.5
+        if not len(_far_out(column, earlier[-_RECENT:], noise)):
             continue
-        for row in _far_out(column, earlier):
+        for row in _far_out(column, earlier, noise):
             if not _is_its_block(column, blocks, row, earlier) and _is_unforeseen(
                 run, arms[row], metric, column[row]
             ):
@@ -33,8 +34,8 @@ def warn_of_slips(
                 )
 
 
-def _far_out(new: np.ndarray, earlier: np.ndarray) -> np.ndarray:
-    """The indices of the new values that a gap wider than the others' range parts from them."""
+def _far_out(new: np.ndarray, earlier: np.ndarray, noise: float) -> np.ndarray:
+    """The indices of the new values beyond a gap that is wide beside the others' range and the ``noise``."""
     levels = np.unique(np.append(earlier, new))
     levels = levels[~np.isnan(levels)]
     if len(levels) <= SLIP_VALUES:
@@ -42,7 +43,8 @@ def _far_out(new: np.ndarray, earlier: np.ndarray) -> np.ndarray:
     # A slip may have company, such as an earlier one at the other end.
     few = min(len(levels) // SLIP_VALUES, 3)
     extent, gaps = levels[-1 - few] - levels[few], np.diff(levels)
-    wide = np.flatnonzero(gaps > SLIP_EXTENTS * extent * max(2 * SLIP_VALUES / len(levels), 1))
+    least = SLIP_EXTENTS * extent * max(2 * SLIP_VALUES / len(levels), 1)
+    wide = np.flatnonzero(gaps > max(least, SLIP_DEVIATIONS * noise))
     low = levels[wide[wide < few] + 1].max(initial=-np.inf)
     high = levels[wide[wide >= few]].min(initial=np.inf)
     return np.flatnonzero(((new < low) | (new > high)) & ~np.isin(new, earlier))

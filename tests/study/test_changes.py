@@ -90,3 +90,12 @@ def test_a_bad_revision_changes_nothing(changes, message):
     with pytest.raises(ValueError, match=message):
         study.revise(**changes)
     assert study.metrics == ["p", "q"] and len(study.ask(2)) == 2
+
+
+@pytest.mark.filterwarnings("error")
+def test_a_value_that_the_stated_noise_explains_is_no_slip():
+    study = Study(2, 1, 0.1, noise_std=1)
+    study.tell([0, 1] * 10, np.linspace(0, 1, 20)[:, None])
+    study.tell([0], [[-3.0]])
+    with pytest.warns(UserWarning, match="far beyond"):
+        study.tell([1], [[30.0]])
