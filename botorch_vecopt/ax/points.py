@@ -3,11 +3,9 @@
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from numbers import Real
 from typing import Any
 
 import numpy as np
-import pandas as pd
 from ax.core.parameter import ChoiceParameter, DerivedParameter, FixedParameter, ParameterType, RangeParameter
 from ax.core.search_space import SearchSpace as AxSearchSpace
 from ax.exceptions.core import UnsupportedError
@@ -15,6 +13,7 @@ from ax.exceptions.core import UnsupportedError
 from botorch_vecopt.domains.labels import same
 from botorch_vecopt.domains.parameter import Parameter
 from botorch_vecopt.domains.search_space import LinearConstraint, SearchSpace
+from botorch_vecopt.domains.space import as_number
 
 _KINDS = RangeParameter, ChoiceParameter, FixedParameter, DerivedParameter
 
@@ -147,7 +146,7 @@ def _conditions(search_space: AxSearchSpace, names: list[str]) -> dict[str, tupl
 def _number(parameter: Any, value: Any) -> float:
     """A value as a point holds it, or NaN if it has no place there."""
     if not _coded(parameter):
-        return float(value if isinstance(value, Real) else pd.to_numeric(str(value), errors="coerce"))
+        return as_number(value)
     if value in parameter.values:
         return float(parameter.values.index(value))
     return next((float(code) for code, level in enumerate(parameter.values) if same(value, level)), math.nan)

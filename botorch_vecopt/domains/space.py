@@ -65,9 +65,7 @@ class Axis:
     def number(self, value: Any) -> float:
         """A value as a point holds it, or NaN if it has no place there."""
         if self.numeric:
-            if isinstance(value, Real):
-                return float(value)
-            return math.nan if value is None else float(pd.to_numeric(str(value), errors="coerce"))
+            return as_number(value)
         choices = list(enumerate(self.choices or ()))
         exact = (code for code, choice in choices if type(choice) is type(value) and choice == value)
         return float(next(exact, next((code for code, choice in choices if same(value, choice)), math.nan)))
@@ -160,6 +158,13 @@ class Points:
             fault = f"its value of {names[0]!r} is not allowed" if names else "it breaks a constraint"
             raise ValueError(f"Row {row} is not in the space, since {fault}: {rows[row]}.")
         return points
+
+
+def as_number(value: Any) -> float:
+    """A number or its text as a float, and anything else as NaN."""
+    if isinstance(value, Real):
+        return float(value)
+    return math.nan if value is None else float(pd.to_numeric(str(value), errors="coerce"))
 
 
 def _is_number(value: Any) -> bool:

@@ -18,6 +18,8 @@ def random_row(
     pool: list[dict[str, Any]], constraints: Sequence[str], generator: np.random.Generator
 ) -> dict[str, Any]:
     """A row of the pool that meets the constraints on its columns."""
+    if not constraints:
+        return pool[generator.integers(len(pool))]
     table = pd.DataFrame(pool)
     rows = _allowed(table, split_constraints(constraints, list(table))[0])
     if not len(rows):
