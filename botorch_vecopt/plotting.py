@@ -9,7 +9,7 @@ import plotly.graph_objects as go
 import torch
 
 from botorch_vecopt.engine.result import Result, label
-from botorch_vecopt.order.names import position
+from botorch_vecopt.inputs.names import position
 from botorch_vecopt.order.pareto import facet_values
 from botorch_vecopt.order.rays import MAX_FACETS
 from botorch_vecopt.problem.draws import feasible_front

@@ -10,10 +10,10 @@ from ax.core.parameter import ChoiceParameter, DerivedParameter, FixedParameter,
 from ax.core.search_space import SearchSpace as AxSearchSpace
 from ax.exceptions.core import UnsupportedError
 
-from botorch_vecopt.domains.labels import same
 from botorch_vecopt.domains.parameter import Parameter
 from botorch_vecopt.domains.search_space import LinearConstraint, SearchSpace
 from botorch_vecopt.domains.space import as_number
+from botorch_vecopt.inputs.labels import same
 
 _KINDS = RangeParameter, ChoiceParameter, FixedParameter, DerivedParameter
 

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from botorch_vecopt.order.tables import as_numbers
+from botorch_vecopt.inputs.numbers import as_numbers
 from botorch_vecopt.problem.constraints import listed
 
 Known = dict[str, Callable[[dict[Any, Any]], float] | None]

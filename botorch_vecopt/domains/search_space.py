@@ -12,8 +12,8 @@ from botorch.exceptions.errors import InfeasibilityError
 from botorch.utils.sampling import HitAndRunPolytopeSampler
 from scipy.stats import qmc
 
-from botorch_vecopt.domains.labels import ROUNDING
 from botorch_vecopt.domains.parameter import Parameter
+from botorch_vecopt.inputs.labels import ROUNDING
 from botorch_vecopt.problem.constraints import Relation
 
 MAX_ENUMERATED = 10_000

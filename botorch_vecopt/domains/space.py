@@ -11,9 +11,9 @@ import pandas as pd
 
 from botorch_vecopt.domains.base import MAX_FEATURES
 from botorch_vecopt.domains.encoding import suits_log
-from botorch_vecopt.domains.labels import same
 from botorch_vecopt.domains.parameter import Parameter
 from botorch_vecopt.domains.search_space import SearchSpace
+from botorch_vecopt.inputs.labels import same
 from botorch_vecopt.problem.constraints import Relation, listed, parse_relation
 
 MAX_LEVELS = 100_000

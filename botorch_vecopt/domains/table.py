@@ -9,9 +9,9 @@ import numpy as np
 import pandas as pd
 
 from botorch_vecopt.domains.base import check_size
-from botorch_vecopt.domains.labels import clean, merged
-from botorch_vecopt.order.names import Name
-from botorch_vecopt.order.tables import as_numbers, by_name
+from botorch_vecopt.inputs.labels import clean, merged
+from botorch_vecopt.inputs.names import Name
+from botorch_vecopt.inputs.numbers import as_numbers, by_name
 
 
 def read_table(pool: Any, what: str) -> pd.DataFrame:

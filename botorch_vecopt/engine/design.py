@@ -9,10 +9,10 @@ from torch import Tensor
 
 from botorch_vecopt import constants
 from botorch_vecopt.domains.base import Domain
-from botorch_vecopt.models.evidence import Evidence, column_moments
 from botorch_vecopt.models.learning import Fit
 from botorch_vecopt.models.linalg import cholesky
-from botorch_vecopt.models.tally import Tally
+from botorch_vecopt.observations.evidence import Evidence, column_moments
+from botorch_vecopt.observations.tally import Tally
 from botorch_vecopt.surrogates.base import Form
 from botorch_vecopt.surrogates.beliefs.linear import linear_basis
 

@@ -13,7 +13,7 @@ from botorch_vecopt.engine.run import Run
 from botorch_vecopt.engine.step import Step
 from botorch_vecopt.inference.contenders import irrelevance
 from botorch_vecopt.inference.context import Context, Stream
-from botorch_vecopt.models.evidence import Evidence
+from botorch_vecopt.observations.evidence import Evidence
 from botorch_vecopt.problem.goal import deviations
 from botorch_vecopt.surrogates.beliefs.base import root
 from botorch_vecopt.surrogates.choice import surrogate_for

@@ -11,7 +11,7 @@ import numpy as np
 from botorch_vecopt.constants import FAILURES, OMISSIONS
 from botorch_vecopt.engine.failures import Failures
 from botorch_vecopt.inference.context import Request
-from botorch_vecopt.models.tally import Tally
+from botorch_vecopt.observations.tally import Tally
 
 
 class Ledger:

@@ -3,7 +3,7 @@
 import numpy as np
 
 from botorch_vecopt.engine.run import Run
-from botorch_vecopt.models.blocks import MAX_CELLS
+from botorch_vecopt.observations.blocks import MAX_CELLS
 
 
 def check_distinct(run: Run, arms: np.ndarray) -> None:

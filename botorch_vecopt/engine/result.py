@@ -9,8 +9,8 @@ import pandas as pd
 
 from botorch_vecopt.engine.shortlist import Lister, Shortlist
 from botorch_vecopt.inference.shortlist import Listing
+from botorch_vecopt.inputs.names import Name
 from botorch_vecopt.order.cone import Cone
-from botorch_vecopt.order.names import Name
 from botorch_vecopt.problem.problem import Problem, whole_number
 
 LISTED = 3  # the arms on a short list, unless another number is asked for

@@ -19,16 +19,15 @@ from botorch_vecopt.engine.ledger import Ledger
 from botorch_vecopt.engine.state import Plan, RunState
 from botorch_vecopt.engine.viability import Viability
 from botorch_vecopt.inference.context import Context, Request
-from botorch_vecopt.models.evidence import Evidence
 from botorch_vecopt.models.learning import Fit
-from botorch_vecopt.models.tally import Tally
+from botorch_vecopt.observations.evidence import Evidence
+from botorch_vecopt.observations.tally import Tally
 from botorch_vecopt.problem.guarantees import Guarantee
 from botorch_vecopt.problem.problem import Problem
 from botorch_vecopt.problem.units import quartile_units, stand_in_units
 from botorch_vecopt.surrogates.base import Data, Surrogate
+from botorch_vecopt.surrogates.beliefs.adjusted import with_known, with_offset
 from botorch_vecopt.surrogates.beliefs.base import Belief
-from botorch_vecopt.surrogates.beliefs.exact import PartlyKnownBelief
-from botorch_vecopt.surrogates.beliefs.offset import with_offset
 
 
 @dataclass(frozen=True)
@@ -317,9 +316,7 @@ class Run:
         known = self.domain.known
         measured = torch.as_tensor(self.problem.is_measured, device=self.domain.features.device)
         belief = with_offset(belief, evidence.common) if self.problem.constraints else belief
-        return (
-            belief if known is None else belief.mapped(lambda part: PartlyKnownBelief(part, known, measured))
-        )
+        return belief if known is None else with_known(belief, known, measured)
 
 
 def _noise_is_known(data: Data) -> bool:

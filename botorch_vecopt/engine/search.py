@@ -14,7 +14,7 @@ from botorch_vecopt.engine.step import Step
 from botorch_vecopt.inference.context import Stream
 from botorch_vecopt.problem.improvement import Improvement
 from botorch_vecopt.surrogates.base import Predictor
-from botorch_vecopt.surrogates.beliefs.exact import joined
+from botorch_vecopt.surrogates.beliefs.adjusted import placed
 
 _SEARCHES_BEFORE_STOP = 4
 
@@ -65,9 +65,12 @@ def _searched(run: Run, answer: np.ndarray | None, refine: bool = True, climb: b
 
 def _outlook(run: Run, predict: Predictor, margin: float) -> Outlook:
     def outlook(features: Tensor, known: Tensor | None) -> tuple[Tensor, Tensor, Tensor]:
-        moments, viable = predict(features), run.safe(features, margin)
+        mean, covariance = predict(features)
         if known is not None:
-            moments = joined(*moments, known, torch.as_tensor(run.problem.is_measured, device=known.device))
-        return *moments, torch.as_tensor(viable, device=features.device)
+            measured = torch.as_tensor(run.problem.is_measured, device=known.device)
+            mean = placed(mean, measured, 1) + placed(known, ~measured, 1)
+            covariance = placed(covariance, measured, 1, 2)
+        viable = torch.as_tensor(run.safe(features, margin), device=features.device)
+        return mean, covariance, viable
 
     return outlook

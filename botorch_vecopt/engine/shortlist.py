@@ -11,9 +11,9 @@ from botorch_vecopt.constants import DESIGN_BOUNDS
 from botorch_vecopt.engine.run import Run
 from botorch_vecopt.inference.context import Context
 from botorch_vecopt.inference.shortlist import Listing, shortlist
+from botorch_vecopt.inputs.names import position
+from botorch_vecopt.inputs.numbers import as_numbers
 from botorch_vecopt.order.cone import Cone
-from botorch_vecopt.order.names import position
-from botorch_vecopt.order.tables import as_numbers
 from botorch_vecopt.problem.guarantees.regret import Regret
 from botorch_vecopt.problem.problem import Problem
 

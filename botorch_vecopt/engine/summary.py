@@ -14,7 +14,7 @@ from botorch_vecopt.engine.shortlist import Lister
 from botorch_vecopt.engine.step import Step
 from botorch_vecopt.inference.assessment import Assessment, assess, chances
 from botorch_vecopt.inference.context import Context
-from botorch_vecopt.surrogates.beliefs.offset import with_offset
+from botorch_vecopt.surrogates.beliefs.adjusted import with_offset
 
 
 def summarise(step: Step, name: Naming | None = None) -> Result:

@@ -1,4 +1,4 @@
-"""Noise estimates and Gaussian-process models."""
+"""The Gaussian process: its kernels, its fit and its solvers."""
 
 from botorch_vecopt.models.lmc import LMCModel
 

@@ -9,9 +9,9 @@ from torch import Tensor
 
 from botorch_vecopt.constants import LOW_RANK_LOSS, SURPRISE, UNEXPLAINED, WIDENING_TAIL
 from botorch_vecopt.models.conditioning import Conditioned
-from botorch_vecopt.models.evidence import Evidence
 from botorch_vecopt.models.low_rank import ANCHORS, Basis, LowRank
 from botorch_vecopt.models.prior import Prior
+from botorch_vecopt.observations.evidence import Evidence
 
 _MAX_COUPLED_ENTRIES, _MAX_BASIS = 2000, 2**24
 

@@ -11,9 +11,9 @@ from torch.nn.utils import parameters_to_vector, vector_to_parameters
 
 from botorch_vecopt import constants
 from botorch_vecopt.models.conditioning import observed_system
-from botorch_vecopt.models.evidence import Evidence
 from botorch_vecopt.models.linalg import cholesky
 from botorch_vecopt.models.prior import Prior, Structure
+from botorch_vecopt.observations.evidence import Evidence
 
 Parameters = dict[str, np.ndarray]
 """A `Prior`'s parameters, by name."""
@@ -53,17 +53,12 @@ def sample_of(structure: Structure, X: Tensor, evidence: Evidence, limit: int = 
     )
 
 
-def normal_loss(gram: Tensor, residuals: Tensor) -> Tensor:
-    """``...``: minus the log density of ``... × n`` residuals under ``... × n × n``, but for a constant.
-
-    This is the definition. `_FastNormalLoss` is its sum, with the gradient written out.
-    """
-    factor = cholesky(gram)
-    whitened = torch.linalg.solve_triangular(factor, residuals[..., None], upper=False)
-    return whitened.square().sum((-1, -2)) / 2 + factor.diagonal(dim1=-2, dim2=-1).log().sum(-1)
-
-
 class _FastNormalLoss(torch.autograd.Function):
+    """Minus the log density of ``B × n`` residuals under ``B × n × n`` covariances, but for a constant.
+
+    Its gradient is written out.
+    """
+
     @staticmethod
     def forward(context: Any, gram: Tensor, residuals: Tensor) -> Tensor:
         factor = cholesky(gram)

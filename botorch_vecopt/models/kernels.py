@@ -18,17 +18,12 @@ from botorch_vecopt.models.module import register
 _CACHED = 2**17  # Entries are computed this many at a time, which stay in the processor's cache.
 
 
-def mixed_correlation(squares: Tensor, share: Tensor, rate: Tensor) -> Tensor:
+class _FastMixed(torch.autograd.Function):
     """(1 − share) RBF(r) + share Matérn-5/2(r √rate), from ``... × n × m`` values of r².
 
-    This is the definition. `_FastMixed` computes the same in place, with its gradient written out.
+    It works in place, with its gradient written out. The clamps keep the exponentials out of the slow,
+    subnormal range.
     """
-    root = (5 * rate * squares).clamp_min(1e-300).sqrt()
-    return torch.lerp((-squares / 2).exp(), (1 + root + root.square() / 3) * (-root).exp(), share)
-
-
-class _FastMixed(torch.autograd.Function):
-    """`mixed_correlation`. The clamps keep the exponentials out of the slow, subnormal range."""
 
     @staticmethod
     def forward(context: Any, squares: Tensor, share: Tensor, rate: Tensor) -> Tensor:
@@ -51,7 +46,7 @@ class _FastMixed(torch.autograd.Function):
 
 
 class MixedKernel(Kernel):
-    """A batch of Q kernels, each a `mixed_correlation` of the distance between bent, scaled features.
+    """A batch of Q kernels, each a mix of an RBF and a Matérn-5/2 kernel on bent, scaled features.
 
     A feature is bent by a Möbius map on [0, 1], so that a metric may vary faster at one of its ends.
 

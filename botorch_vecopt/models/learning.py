@@ -10,10 +10,10 @@ from torch import Tensor
 
 from botorch_vecopt.models.averaging import components, shifted
 from botorch_vecopt.models.calibration import widening
-from botorch_vecopt.models.evidence import Evidence
 from botorch_vecopt.models.fitting import Parameters, most_probable, sample_of
 from botorch_vecopt.models.prior import Prior, Structure
-from botorch_vecopt.models.tally import Tally
+from botorch_vecopt.observations.evidence import Evidence
+from botorch_vecopt.observations.tally import Tally
 
 _LARGE_SAMPLE = 300
 

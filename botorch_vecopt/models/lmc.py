@@ -21,12 +21,18 @@ from torch import Tensor
 from botorch_vecopt.constants import DEFAULT_EPSILON, TINY
 from botorch_vecopt.models.calibration import extrapolated, observation_noise
 from botorch_vecopt.models.conditioning import Conditioned
-from botorch_vecopt.models.evidence import KnownNoise, column_moments, fold, fold_exactly, with_correlation
 from botorch_vecopt.models.kernels import same_points
 from botorch_vecopt.models.learning import built, data_size, learn, parameters_of
 from botorch_vecopt.models.linalg import expand, posterior_cholesky, stack, unstack
 from botorch_vecopt.models.prior import KernelName, Prior, Structure
-from botorch_vecopt.models.tally import Tally
+from botorch_vecopt.observations.evidence import (
+    KnownNoise,
+    column_moments,
+    fold,
+    fold_exactly,
+    with_correlation,
+)
+from botorch_vecopt.observations.tally import Tally
 
 
 class _Rows(NamedTuple):

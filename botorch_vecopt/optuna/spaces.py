@@ -10,8 +10,8 @@ import numpy as np
 from optuna.distributions import BaseDistribution, CategoricalDistribution, IntDistribution
 from optuna.trial import FrozenTrial, TrialState
 
-from botorch_vecopt.domains.labels import same
 from botorch_vecopt.domains.space import MAX_LEVELS, Axis
+from botorch_vecopt.inputs.labels import same
 
 _MAX_EDITS = 2  # A range that has changed more often than this depends on the trial.
 _MAX_BRANCHES = 16  # the values of an integer on which other parameters may depend

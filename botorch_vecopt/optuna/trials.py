@@ -9,10 +9,10 @@ from optuna.study import Study, StudyDirection
 from optuna.trial import FrozenTrial, TrialState
 
 from botorch_vecopt.constants import FAILURES
-from botorch_vecopt.domains.labels import same
 from botorch_vecopt.domains.space import Axis
+from botorch_vecopt.inputs.labels import same
+from botorch_vecopt.inputs.numbers import as_numbers
 from botorch_vecopt.optuna.spaces import nearest
-from botorch_vecopt.order.tables import as_numbers
 from botorch_vecopt.problem.constraints import Constraint
 from botorch_vecopt.problem.problem import Problem
 from botorch_vecopt.trials.records import Trials

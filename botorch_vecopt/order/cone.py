@@ -10,12 +10,12 @@ import pandas as pd
 import torch
 from torch import Tensor
 
+from botorch_vecopt.inputs.names import Name, parse_objectives, position
+from botorch_vecopt.inputs.numbers import as_numbers, as_tensor, by_name, named_columns
 from botorch_vecopt.order.distance import nearest_point
 from botorch_vecopt.order.geometry import Complexity, Geometry
-from botorch_vecopt.order.names import Name, parse_objectives, position
 from botorch_vecopt.order.pareto import facet_values, nondominated
 from botorch_vecopt.order.rays import MAX_FACETS, extreme_weights
-from botorch_vecopt.order.tables import as_numbers, as_tensor, by_name, named_columns
 
 
 class Mask(Tensor):

@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 import torch
 
+from botorch_vecopt.inputs.numbers import as_numbers, as_positions, is_mask, objective_tolerances, per_name
 from botorch_vecopt.order.cone import Cone
 from botorch_vecopt.order.geometry import Geometry
 from botorch_vecopt.order.pareto import blocks, facet_values, nondominated
-from botorch_vecopt.order.tables import as_numbers, as_positions, is_mask, objective_tolerances, per_name
 
 
 @dataclass(frozen=True)

@@ -5,7 +5,7 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from botorch_vecopt.order.names import Name
+from botorch_vecopt.inputs.names import Name
 
 _NUMBER = r"(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?"
 _BOUND = re.compile(rf"\s*(.+?)\s*(<=|>=)\s*([-+]?{_NUMBER})\s*", re.DOTALL)

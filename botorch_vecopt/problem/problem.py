@@ -10,11 +10,11 @@ import pandas as pd
 import torch
 from torch import Tensor
 
-from botorch_vecopt.models.evidence import KnownNoise
+from botorch_vecopt.inputs.names import MAX_OBJECTIVES, Name, parse_objectives, position
+from botorch_vecopt.inputs.numbers import as_numbers, by_name, named_columns, objective_tolerances, per_name
+from botorch_vecopt.observations.evidence import KnownNoise
 from botorch_vecopt.order.cone import Cone
 from botorch_vecopt.order.geometry import Geometry
-from botorch_vecopt.order.names import MAX_OBJECTIVES, Name, parse_objectives, position
-from botorch_vecopt.order.tables import as_numbers, by_name, named_columns, objective_tolerances, per_name
 from botorch_vecopt.problem.constraints import Constraint, Relation, parse_constraints, split_constraints
 from botorch_vecopt.problem.goal import Goal
 from botorch_vecopt.problem.guarantees import GUARANTEES, Exact, Guarantee

@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
+from botorch_vecopt.inputs.names import Name, parse_objectives
 from botorch_vecopt.order.cone import Cone
-from botorch_vecopt.order.names import Name, parse_objectives
 from botorch_vecopt.problem.problem import Problem, check_choices, parse_epsilon, whole_number
 from botorch_vecopt.problem.units import carried_units, stated_units
 

@@ -3,8 +3,8 @@
 import numpy as np
 
 from botorch_vecopt.constants import DEFAULT_EPSILON
-from botorch_vecopt.models.evidence import column_moments
-from botorch_vecopt.models.outliers import tame_range
+from botorch_vecopt.observations.evidence import column_moments
+from botorch_vecopt.observations.outliers import tame_range
 from botorch_vecopt.problem.problem import Problem
 
 

@@ -6,9 +6,9 @@ from typing import Any, Self
 
 import numpy as np
 
-from botorch_vecopt.domains.labels import Label
 from botorch_vecopt.engine.ledger import Ledger
-from botorch_vecopt.order.names import Name
+from botorch_vecopt.inputs.labels import Label
+from botorch_vecopt.inputs.names import Name
 
 
 @dataclass(frozen=True)

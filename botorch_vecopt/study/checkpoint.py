@@ -12,7 +12,7 @@ import numpy as np
 from filelock import SoftFileLock, Timeout
 
 from botorch_vecopt.engine import storage
-from botorch_vecopt.order.names import Name
+from botorch_vecopt.inputs.names import Name
 from botorch_vecopt.study import migration
 
 FORMAT = "botorch_vecopt.Study"

@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from botorch_vecopt.order.names import Name
-from botorch_vecopt.order.tables import as_numbers, by_name, named_columns
+from botorch_vecopt.inputs.names import Name
+from botorch_vecopt.inputs.numbers import as_numbers, by_name, named_columns
 
 _LARGEST = 1e60  # Squares and their ratios must stay finite.
 _ARM = "arm"

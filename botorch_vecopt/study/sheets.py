@@ -8,12 +8,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from botorch_vecopt.domains.labels import ROUNDING, block_label, same
 from botorch_vecopt.engine.ledger import Ledger
 from botorch_vecopt.engine.result import free_name, label, with_feature_names
 from botorch_vecopt.engine.storage import digest
-from botorch_vecopt.order.names import Name
-from botorch_vecopt.order.tables import as_positions
+from botorch_vecopt.inputs.labels import ROUNDING, block_label, same
+from botorch_vecopt.inputs.names import Name
+from botorch_vecopt.inputs.numbers import as_positions
 from botorch_vecopt.study.archive import Archive
 
 # An arm, and a count of its runs. The letter keeps it from becoming a date.

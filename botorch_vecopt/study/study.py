@@ -19,9 +19,9 @@ from botorch_vecopt.engine.engine import Engine, chosen_algorithm
 from botorch_vecopt.engine.ledger import Ledger
 from botorch_vecopt.engine.result import Result
 from botorch_vecopt.engine.state import RunState
+from botorch_vecopt.inputs.names import Name
+from botorch_vecopt.inputs.numbers import as_positions, is_mask, selected_rows
 from botorch_vecopt.order.cone import Cone
-from botorch_vecopt.order.names import Name
-from botorch_vecopt.order.tables import as_positions, is_mask, selected_rows
 from botorch_vecopt.problem.problem import Problem, optional_number, whole_number
 from botorch_vecopt.problem.revision import settings_of, units_for, with_metrics, with_settings
 from botorch_vecopt.study.archive import Archive

@@ -9,9 +9,9 @@ import numpy as np
 import pandas as pd
 from torch import Tensor
 
-from botorch_vecopt.domains.labels import block_codes
 from botorch_vecopt.engine.engine import Engine
 from botorch_vecopt.engine.ledger import Ledger
+from botorch_vecopt.inputs.labels import block_codes
 from botorch_vecopt.study.archive import Archive
 from botorch_vecopt.study.outcomes import read_outcomes
 from botorch_vecopt.study.sheets import Layout, merged, read_sheet

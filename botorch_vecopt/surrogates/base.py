@@ -11,9 +11,9 @@ import numpy as np
 from torch import Tensor
 
 from botorch_vecopt.domains.base import Domain
-from botorch_vecopt.models.evidence import Evidence, fold
 from botorch_vecopt.models.learning import Fit
-from botorch_vecopt.models.tally import Tally
+from botorch_vecopt.observations.evidence import Evidence, fold
+from botorch_vecopt.observations.tally import Tally
 from botorch_vecopt.problem.problem import Problem
 from botorch_vecopt.surrogates.beliefs.base import Belief
 

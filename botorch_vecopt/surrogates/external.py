@@ -9,9 +9,9 @@ from botorch.models.model import Model
 from botorch.utils.sampling import manual_seed
 from torch import Tensor
 
-from botorch_vecopt.models.evidence import Evidence
 from botorch_vecopt.models.learning import Fit
-from botorch_vecopt.models.tally import Tally
+from botorch_vecopt.observations.evidence import Evidence
+from botorch_vecopt.observations.tally import Tally
 from botorch_vecopt.surrogates.base import Data, Predictor, Surrogate
 from botorch_vecopt.surrogates.beliefs.base import Belief
 from botorch_vecopt.surrogates.beliefs.external import model_belief

@@ -11,10 +11,10 @@ from torch import Tensor
 from botorch_vecopt.constants import REFIT_GROWTH, STRATA
 from botorch_vecopt.models.calibration import basis_for, condition, warped
 from botorch_vecopt.models.conditioning import Conditioned
-from botorch_vecopt.models.evidence import Evidence
 from botorch_vecopt.models.learning import Fit, data_size, learn
 from botorch_vecopt.models.linalg import own_products
 from botorch_vecopt.models.prior import Structure
+from botorch_vecopt.observations.evidence import Evidence
 from botorch_vecopt.surrogates.base import Data, Predictor, Surrogate
 from botorch_vecopt.surrogates.beliefs.base import Belief
 from botorch_vecopt.surrogates.beliefs.gaussian_process import GaussianProcessBelief, pool_posterior

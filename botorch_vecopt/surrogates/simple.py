@@ -2,8 +2,8 @@
 
 from dataclasses import dataclass
 
-from botorch_vecopt.models.evidence import Evidence
 from botorch_vecopt.models.learning import Fit
+from botorch_vecopt.observations.evidence import Evidence
 from botorch_vecopt.surrogates.base import Data, Surrogate
 from botorch_vecopt.surrogates.beliefs.base import Belief
 from botorch_vecopt.surrogates.beliefs.independent import IndependentBelief

@@ -8,12 +8,12 @@ import pandas as pd
 
 from botorch_vecopt.domains.growing import SpaceDomain, first_pool
 from botorch_vecopt.domains.known import Known, check_known
-from botorch_vecopt.domains.labels import block_codes
 from botorch_vecopt.domains.search_space import keys
 from botorch_vecopt.engine.engine import Engine, chosen_algorithm
 from botorch_vecopt.engine.ledger import Ledger
 from botorch_vecopt.engine.state import RunState
 from botorch_vecopt.engine.storage import digest
+from botorch_vecopt.inputs.labels import block_codes
 from botorch_vecopt.problem.problem import Problem
 from botorch_vecopt.problem.units import carried_units, stated_units
 from botorch_vecopt.surrogates.choice import surrogate_for

@@ -10,8 +10,8 @@ import pandas as pd
 from botorch_vecopt.algorithms.base import Algorithm
 from botorch_vecopt.domains.base import check_size
 from botorch_vecopt.engine.engine import chosen_algorithm
+from botorch_vecopt.inputs.numbers import as_numbers, by_name
 from botorch_vecopt.order.cone import Cone
-from botorch_vecopt.order.tables import as_numbers, by_name
 from botorch_vecopt.problem.constraints import Constraint, listed
 from botorch_vecopt.problem.problem import Problem, check_choices, optional_number, parse_epsilon
 

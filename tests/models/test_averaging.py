@@ -4,9 +4,10 @@ import torch
 
 from botorch_vecopt.constants import STRATA
 from botorch_vecopt.models import averaging
-from botorch_vecopt.models.fitting import Sample, normal_loss
+from botorch_vecopt.models.fitting import Sample
 from botorch_vecopt.models.prior import Prior, Structure
 from tests.helpers import arc, tensor
+from tests.oracles import normal_loss
 
 
 def test_the_grids_weights_are_those_of_one_factorisation_for_each_point():

@@ -14,10 +14,11 @@ from botorch.sampling import SobolQMCNormalSampler
 from torch.testing import assert_close
 
 from botorch_vecopt import LMCModel
-from botorch_vecopt.models.fitting import _FastNormalLoss, normal_loss
-from botorch_vecopt.models.kernels import _FastMixed, mixed_correlation
+from botorch_vecopt.models.fitting import _FastNormalLoss
+from botorch_vecopt.models.kernels import _FastMixed
 from tests.ax.loop import PLANE, client_for, run
 from tests.helpers import arc, noisy, tensor
+from tests.oracles import mixed_correlation, normal_loss
 
 
 def data(noise=0.1):

@@ -4,9 +4,9 @@ from torch.testing import assert_close
 
 from botorch_vecopt.models.calibration import basis_for, condition
 from botorch_vecopt.models.conditioning import OnPool
-from botorch_vecopt.models.evidence import KnownNoise, fold
 from botorch_vecopt.models.prior import Prior, Structure
-from botorch_vecopt.models.tally import Tally
+from botorch_vecopt.observations.evidence import KnownNoise, fold
+from botorch_vecopt.observations.tally import Tally
 from tests.helpers import arc, noisy
 
 

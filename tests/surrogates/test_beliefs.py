@@ -11,15 +11,15 @@ from torch.testing import assert_close
 from botorch_vecopt import LMCModel
 from botorch_vecopt.domains.base import Domain
 from botorch_vecopt.models import conditioning
-from botorch_vecopt.models.evidence import KnownNoise, fold
-from botorch_vecopt.models.tally import Tally
+from botorch_vecopt.observations.evidence import KnownNoise, fold
+from botorch_vecopt.observations.tally import Tally
 from botorch_vecopt.surrogates.beliefs import base, external
 from botorch_vecopt.surrogates.beliefs.external import ModelBelief
 from botorch_vecopt.surrogates.beliefs.fantasy import Fantasy
 from botorch_vecopt.surrogates.beliefs.independent import IndependentBelief
 from botorch_vecopt.surrogates.beliefs.linear import LinearBelief, linear_basis
 from botorch_vecopt.surrogates.beliefs.mixture import MixtureBelief
-from botorch_vecopt.surrogates.beliefs.own_effects import OwnEffectBelief
+from botorch_vecopt.surrogates.beliefs.own_effects import own_effect_belief
 from tests.helpers import arc, noisy, process_belief, tensor
 
 X, TRUTH = map(tensor, arc(40))
@@ -145,7 +145,7 @@ def test_linear_belief_is_least_squares():
 
 def test_a_mixtures_draws_quantiles_and_tail_bounds_agree():
     base, none = process(lmc(0)), np.zeros((14, 2), dtype=bool)
-    parts = [OwnEffectBelief(base, evidence(), np.full(2, own), none) for own in (1e-4, 0.01, 1)]
+    parts = [own_effect_belief(base, evidence(), np.full(2, own), none) for own in (1e-4, 0.01, 1)]
     belief = MixtureBelief([0.6, 0.3, 0.1], parts.__getitem__, lambda: base, separable=True)
     draws = belief.mean[ARMS] + belief.sampler(ARMS)(40_000, np.random.default_rng(0))
     for level in (0.02, 0.5, 0.9):

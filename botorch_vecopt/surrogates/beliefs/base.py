@@ -8,8 +8,8 @@ import torch
 from scipy.special import ndtri
 from torch import Tensor
 
-from botorch_vecopt.models.evidence import Evidence, with_correlation
 from botorch_vecopt.models.linalg import own_products, posterior_cholesky, unstack
+from botorch_vecopt.observations.evidence import Evidence, with_correlation
 from botorch_vecopt.problem.goal import deviations
 from botorch_vecopt.regions.shapes import principal_axes
 
@@ -105,23 +105,24 @@ class Belief(ABC):
         )
 
 
-class EvidenceBelief(Belief):
-    """A belief that takes its noise from the evidence."""
+class EvidenceNoise:
+    """The noise of one evaluation at each of K arms, as the evidence shows it. See `Belief.noise`."""
 
     def __init__(self, evidence: Evidence, num_arms: int, like: Tensor) -> None:
+        self._evidence = evidence
+        self._like = like
         self._arms = torch.as_tensor(evidence.arms, device=like.device)
-        self._evidence, self._like = evidence, like
+        # Each arm's row of the evidence. The last row stands for an arm that was never measured.
         self._slots = self._arms.new_full((num_arms,), -1)
         self._slots[self._arms] = torch.arange(len(self._arms), device=like.device)
 
     def _noise_at(self, arms: Tensor, variances: np.ndarray) -> Tensor:
-        return self._like.new_tensor(with_correlation(variances, self._evidence.correlation))[
-            self._slots[arms]
-        ]
+        covariances = with_correlation(variances, self._evidence.correlation)
+        return self._like.new_tensor(covariances)[self._slots[arms]]
 
     def noise(self, arms: Tensor) -> Tensor:
         # Near the end of a finite set, each evaluation settles more than its own share.
-        return self._noise_at(arms, self._evidence.single * self._evidence.untold**2)
+        return self._noise_at(arms, self._evidence.single * self._evidence.finite_correction**2)
 
     def expected_noise(self, arms: Tensor) -> Tensor:
         return self._noise_at(arms, self._evidence.expected)

@@ -7,13 +7,13 @@ from torch import Tensor
 from botorch_vecopt.constants import SKEW_REACH
 from botorch_vecopt.models.calibration import condition, extrapolated
 from botorch_vecopt.models.conditioning import OnPool
-from botorch_vecopt.models.evidence import Evidence
 from botorch_vecopt.models.linalg import expand, stack
 from botorch_vecopt.models.low_rank import Basis, LowRank, LowRankOnPool
 from botorch_vecopt.models.prior import Prior
 from botorch_vecopt.models.warping import Warp
+from botorch_vecopt.observations.evidence import Evidence
 from botorch_vecopt.order.pareto import blocks
-from botorch_vecopt.surrogates.beliefs.base import EvidenceBelief
+from botorch_vecopt.surrogates.beliefs.base import Belief, EvidenceNoise
 
 
 def pool_posterior(
@@ -25,7 +25,7 @@ def pool_posterior(
     return posterior.on_pool() if isinstance(posterior, LowRank) else OnPool(posterior, features, arms)
 
 
-class GaussianProcessBelief(EvidenceBelief):
+class GaussianProcessBelief(EvidenceNoise, Belief):
     """A `pool_posterior` in the metrics' own units, in time and memory linear in the arms.
 
     ``widths`` is the result of `calibration.widening`, if the posterior is to be widened.

@@ -5,11 +5,11 @@ import torch
 from torch import Tensor
 
 from botorch_vecopt.constants import UNSEEN_SPREADS
-from botorch_vecopt.models.evidence import Evidence
 from botorch_vecopt.models.linalg import expand
+from botorch_vecopt.observations.evidence import Evidence
 from botorch_vecopt.surrogates.beliefs.base import (
     Belief,
-    EvidenceBelief,
+    EvidenceNoise,
     Sampler,
     arm_sampler,
     block_sampler,
@@ -17,7 +17,7 @@ from botorch_vecopt.surrogates.beliefs.base import (
 )
 
 
-class IndependentBelief(EvidenceBelief):
+class IndependentBelief(EvidenceNoise, Belief):
     """Sample means under a flat prior. What was never measured gets a wide law about the others' mean."""
 
     flat = True

@@ -7,9 +7,9 @@ import torch
 from torch import Tensor
 
 from botorch_vecopt.domains.base import Domain
-from botorch_vecopt.models.evidence import Evidence
 from botorch_vecopt.models.linalg import cholesky
-from botorch_vecopt.surrogates.beliefs.base import EvidenceBelief, Sampler, normals
+from botorch_vecopt.observations.evidence import Evidence
+from botorch_vecopt.surrogates.beliefs.base import Belief, EvidenceNoise, Sampler, normals
 
 _VAGUE, _NOISE_FLOOR = 1e-6, 1e-10
 
@@ -24,7 +24,7 @@ def linear_basis(domain: Domain) -> Tensor:
     return columns @ (vectors.T / values)[:, values > 1e-9 * values[0]] * len(features) ** 0.5
 
 
-class LinearBelief(EvidenceBelief):
+class LinearBelief(EvidenceNoise, Belief):
     """Generalised least squares on ``basis``, with a prior too vague to pull the means anywhere."""
 
     flat = True

@@ -7,57 +7,42 @@ from torch import Tensor
 
 from botorch_vecopt.constants import STRATA, TINY
 from botorch_vecopt.models.averaging import own_effect_grid, strata
-from botorch_vecopt.models.evidence import Evidence
-from botorch_vecopt.surrogates.beliefs.base import Belief, EvidenceBelief, Sampler, normals
+from botorch_vecopt.observations.evidence import Evidence
+from botorch_vecopt.surrogates.beliefs.adjusted import AdjustedBelief
+from botorch_vecopt.surrogates.beliefs.base import Belief
 from botorch_vecopt.surrogates.beliefs.mixture import MixtureBelief
 
 
-class OwnEffectBelief(EvidenceBelief):
+def own_effect_belief(base: Belief, evidence: Evidence, own: np.ndarray, pinned: np.ndarray) -> Belief:
     """``base``, with an independent normal effect added to each arm, and updated by that arm's own mean.
 
     Args:
         own: ``T``: the effects' variances.
         pinned: ``n × T``: the evidence's entries that rest on their own measurements alone.
     """
+    noise = evidence.variance
+    # The share of the way from the model to the measurement that the arm moves.
+    gain = np.where(pinned, 1, evidence.seen * own / np.maximum(own + noise, TINY**2))
 
-    def __init__(self, base: Belief, evidence: Evidence, own: np.ndarray, pinned: np.ndarray) -> None:
-        super().__init__(evidence, len(base.mean), base.mean)
-        like, noise = base.mean, evidence.variance
-        # The share of the way from the model to the measurement that the arm moves.
-        gain = np.where(pinned, 1, evidence.seen * own / np.maximum(own + noise, TINY**2))
-        self.flat = base.flat
-        self._base = base
-        self._kept = torch.ones_like(like)
-        self._variance = like.new_tensor(own).repeat(len(like), 1)
-        self._kept[self._arms] = like.new_tensor(1 - gain)
-        self._variance[self._arms] = like.new_tensor(np.where(evidence.seen, gain * noise, own))
-        self.mean = base.mean * self._kept
-        self.mean[self._arms] += like.new_tensor(gain * np.nan_to_num(evidence.values))
-        kept = self._kept[:, :, None] * self._kept[:, None, :]
-        self.covariance = base.covariance * kept + torch.diag_embed(self._variance)
+    def at_all_arms(measured: np.ndarray, elsewhere: np.ndarray | float) -> Tensor:
+        values = np.full(base.mean.shape, elsewhere, dtype=float)
+        values[evidence.arms] = measured
+        return base.mean.new_tensor(values)
 
-    def cross(self, rows: Tensor, columns: Tensor) -> Tensor:
-        shared = self._base.cross(rows, columns) * self._kept[rows][:, :, None, None] * self._kept[columns]
-        own = (
-            torch.diag_embed(self._variance[rows])[:, :, None, :]
-            * (rows[:, None] == columns)[:, None, :, None]
-        )
-        return shared + own
-
-    def sampler(self, arms: Tensor) -> Sampler:
-        base, kept, deviation = self._base.sampler(arms), self._kept[arms], self._variance[arms].sqrt()
-
-        def draw(count: int, generator: np.random.Generator) -> Tensor:
-            return base(count, generator) * kept + deviation * normals(kept, generator, count, *kept.shape)
-
-        return draw
+    return AdjustedBelief(
+        base,
+        kept=at_all_arms(1 - gain, 1),
+        shift=at_all_arms(gain * np.nan_to_num(evidence.values), 0),
+        own=at_all_arms(np.where(evidence.seen, gain * noise, own), own),
+        evidence=evidence,
+    )
 
 
 def with_arms_apart(base: Belief, evidence: Evidence) -> Belief:
     """A model of the tame values, in which the arms with wild ones keep their raw means."""
     if not evidence.apart.any():
         return base
-    return base.mapped(lambda part: OwnEffectBelief(part, evidence, 0 * evidence.spread, evidence.apart))
+    return base.mapped(lambda part: own_effect_belief(part, evidence, 0 * evidence.spread, evidence.apart))
 
 
 def with_own_effects(base: Belief, evidence: Evidence, resolution: np.ndarray, pinned: np.ndarray) -> Belief:
@@ -80,7 +65,7 @@ def with_own_effects(base: Belief, evidence: Evidence, resolution: np.ndarray, p
     size = len(members)
     return MixtureBelief(
         [stratum * weight for stratum in STRATA for weight, _ in members],
-        lambda index: OwnEffectBelief(members[index % size][1], evidence, own[index // size], pinned),
-        lambda: OwnEffectBelief(base.typical(), typical, 0 * own[0], pinned),
+        lambda index: own_effect_belief(members[index % size][1], evidence, own[index // size], pinned),
+        lambda: own_effect_belief(base.typical(), typical, 0 * own[0], pinned),
         separable=False,
     )

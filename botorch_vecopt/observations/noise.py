@@ -6,8 +6,8 @@ import numpy as np
 from scipy.special import chdtrc, gammaln, softmax
 
 from botorch_vecopt import constants
-from botorch_vecopt.models.outliers import find_jumps, rounding_step, wild_values
-from botorch_vecopt.models.tally import Column, lower_medians
+from botorch_vecopt.observations.outliers import find_jumps, rounding_step, wild_values
+from botorch_vecopt.observations.tally import Column, lower_medians
 
 # The grid of `arm_variances`: the law's degrees of freedom, and the log of its scale over the pooled
 # variance.

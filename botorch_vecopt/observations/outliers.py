@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from botorch_vecopt import constants
-from botorch_vecopt.models.tally import Column, lower_medians
+from botorch_vecopt.observations.tally import Column, lower_medians
 
 
 def tame_range(values: np.ndarray, resolution: float) -> tuple[float, float]:

@@ -14,9 +14,9 @@ import numpy as np
 import pandas as pd
 
 from botorch_vecopt import constants
-from botorch_vecopt.models.noise import Estimate, arm_variances, estimate, row_weights
-from botorch_vecopt.models.outliers import rounding_step
-from botorch_vecopt.models.tally import Column
+from botorch_vecopt.observations.noise import Estimate, arm_variances, estimate, row_weights
+from botorch_vecopt.observations.outliers import rounding_step
+from botorch_vecopt.observations.tally import Column
 
 MAX_CELLS = 50_000_000  # arms times blocks
 _ROUNDS = 4

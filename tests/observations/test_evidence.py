@@ -3,8 +3,8 @@ import pandas as pd
 import pytest
 from scipy.stats import beta
 
-from botorch_vecopt.models.evidence import KnownNoise, fold
-from botorch_vecopt.models.tally import Tally
+from botorch_vecopt.observations.evidence import KnownNoise, fold
+from botorch_vecopt.observations.tally import Tally
 
 UNKNOWN = KnownNoise(np.full(2, np.nan))
 

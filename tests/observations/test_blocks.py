@@ -1,9 +1,9 @@
 import numpy as np
 import pytest
 
-from botorch_vecopt.models.blocks import TwoWay
-from botorch_vecopt.models.evidence import KnownNoise, fold
-from botorch_vecopt.models.tally import Tally
+from botorch_vecopt.observations.blocks import TwoWay
+from botorch_vecopt.observations.evidence import KnownNoise, fold
+from botorch_vecopt.observations.tally import Tally
 
 
 def folded(arms, values, blocks, **known):

@@ -8,7 +8,7 @@ import pandas as pd
 import torch
 from torch import Tensor
 
-from botorch_vecopt.order.names import Name, position
+from botorch_vecopt.inputs.names import Name, position
 
 
 def as_numbers(values: Any, what: str) -> np.ndarray:

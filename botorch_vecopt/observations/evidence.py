@@ -6,9 +6,9 @@ from typing import Self
 import numpy as np
 
 from botorch_vecopt.constants import FEW_APART, GOOD_SIDE_REACH
-from botorch_vecopt.models.blocks import Offsets, with_blocks
-from botorch_vecopt.models.noise import Estimate, clear_correlation, estimate
-from botorch_vecopt.models.tally import Column, Tally
+from botorch_vecopt.observations.blocks import Offsets, with_blocks
+from botorch_vecopt.observations.noise import Estimate, clear_correlation, estimate
+from botorch_vecopt.observations.tally import Column, Tally
 
 
 @dataclass(frozen=True)
@@ -40,7 +40,7 @@ class Evidence:
     contradicted: np.ndarray  # T
     centre: np.ndarray  # T
     spread: np.ndarray  # T: a positive scale of the values
-    untold: np.ndarray  # (n + 1) × T, or 1 × 1: the share of an arm's possible evaluations that is not in yet
+    finite_correction: np.ndarray  # (n + 1) × T, or 1 × 1: the finite-population correction, 1 − m/n
     shared: np.ndarray | None  # T × n × r: blocks add LLᵀ to the noise of ``values``
     offset: np.ndarray  # T: the variance of a block's offset
     common: np.ndarray  # T: that of the average offset, by which all arms may be off alike
@@ -141,9 +141,9 @@ def fold(tally: Tally, known: KnownNoise, resolution: np.ndarray) -> Evidence:
     )
     if known.max_replicates is None:
         return evidence
-    untold = (1 - np.vstack([tally.counts, [0] * size]) / known.max_replicates).clip(0)
+    correction = (1 - np.vstack([tally.counts, [0] * size]) / known.max_replicates).clip(0)
     with np.errstate(divide="ignore"):
-        return replace(evidence, weight=evidence.weight / untold[:-1], untold=untold)
+        return replace(evidence, weight=evidence.weight / correction[:-1], finite_correction=correction)
 
 
 def _with_offsets(evidence: Evidence, offsets: list[Offsets | None], max_replicates: int | None) -> Evidence:
@@ -209,7 +209,7 @@ def _joined(
         contradicted=each("contradicted"),
         centre=centre,
         spread=np.maximum.reduce([spread, resolution, np.sqrt(each("expected")[-1])]),
-        untold=np.ones((1, 1)),
+        finite_correction=np.ones((1, 1)),
         shared=None,
         offset=np.zeros(len(found)),
         common=np.zeros(len(found)),

@@ -3,7 +3,7 @@ from statistics import median_low
 import numpy as np
 import pytest
 
-from botorch_vecopt.models.tally import lower_medians
+from botorch_vecopt.observations.tally import lower_medians
 
 
 @pytest.mark.parametrize("size", [1, 7, 256, 300])

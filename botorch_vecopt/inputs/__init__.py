@@ -1,0 +1,1 @@
+"""What users hand over, checked and made plain: names, numbers and labels."""

@@ -1,0 +1,1 @@
+"""From rows of results to one mean and its noise for each arm."""
