@@ -38,7 +38,7 @@ from botorch_vecopt.observations.tally import Tally
 class _Rows(NamedTuple):
     """Observations that were added after the fit."""
 
-    X: Tensor  # batch × n × d, scaled
+    X: Tensor  # batch × n × d
     Y: Tensor  # batch × n × m, NaN where not measured
     noise: Tensor  # batch × n × m × m
 
@@ -91,10 +91,13 @@ class LMCModel(GPyTorchModel, GP):
     ) -> None:
         super().__init__()
         _check(train_X, train_Y, train_Yvar, num_latents, kernel)
-        self.train_inputs, self.train_targets = (train_X.detach(),), train_Y.detach()
-        self._calibrate, self._outputs = calibrate, list(range(train_Y.shape[1]))
+        self.train_inputs = (train_X.detach(),)
+        self.train_targets = train_Y.detach()
+        self._calibrate = calibrate
+        self._outputs = list(range(train_Y.shape[1]))
         self._added: _Rows | None = None
-        self._transform, X = input_transform, train_X.detach()
+        self._transform = input_transform
+        X = train_X.detach()
         if input_transform is not None:
             X = input_transform(X).detach()
             input_transform.eval()
@@ -105,10 +108,11 @@ class LMCModel(GPyTorchModel, GP):
             raise ValueError(
                 "previous must be an LMCModel with the same features, outputs, latents and kernel."
             )
-        self._fold(X.double(), train_Y, train_Yvar)
-        low, high = X.double().aminmax(dim=0) if bounds is None else bounds.to(self._points)
+        self._fold(train_X.detach(), train_Y, train_Yvar)
+        low, high = X.double().aminmax(dim=0) if bounds is None else bounds.to(X.device, torch.float64)
         self.register_buffer("bounds", torch.stack([low, torch.where(high > low, high, low + 1)]))
         self.register_buffer("widths", None)
+        self.register_load_state_dict_post_hook(_condition_again)  # also when a parent module loads
         if previous is None or refit:
             # Lengthscales have no meaning on features that are scaled otherwise.
             alike = previous is not None and torch.allclose(
@@ -116,29 +120,33 @@ class LMCModel(GPyTorchModel, GP):
             )
             self._learn(previous if alike else None)
         else:
-            self.prior, self.bounds, self.widths = copy.deepcopy(
-                (previous.prior, previous.bounds, previous.widths)
-            )
+            self.prior = copy.deepcopy(previous.prior)
+            self.bounds = previous.bounds.clone()
+            self.widths = previous.widths.clone()
+            self._transform = copy.deepcopy(previous._transform or input_transform)
             self._condition_on_training_data()
 
     def _fold(self, X: Tensor, Y: Tensor, Yvar: Tensor | None) -> None:
         """Gather the replicates among ``n × d`` features, ``n × m`` outcomes and their variances."""
-        (distinct, arms), values = X.unique(dim=0, return_inverse=True), Y.detach().double().cpu().numpy()
-        errors = np.full_like(values, np.nan) if Yvar is None else Yvar.detach().double().sqrt().cpu().numpy()
-        self._tally = Tally.of(arms.cpu().numpy(), values, errors)
+        values = Y.detach().double().cpu().numpy()
+        errors = np.full_like(values, np.nan)
+        if Yvar is not None:
+            errors = Yvar.detach().double().sqrt().cpu().numpy()
+        # Rows that the transform makes equal, as by rounding them, are one arm.
+        arms = self.transform_inputs(X).unique(dim=0, return_inverse=True)[1].cpu().numpy()
+        first_rows = np.unique(arms, return_index=True)[1]
+        self._tally = Tally.of(arms, values, errors)
+        self._points = X[first_rows[self._tally.arms]]
         spread = column_moments(values)[1]
-        self._points = distinct[self._tally.arms]
         self._resolution = np.where(spread > 0, DEFAULT_EPSILON * spread, 1)
-        unknown = KnownNoise(np.full(values.shape[1], np.nan))
-        exact = not np.isnan(errors[~np.isnan(values)]).any()
-        self._evidence = (
-            fold_exactly(self._tally, self._resolution)
-            if exact
-            else fold(self._tally, unknown, self._resolution).typical()
-        )
+        if np.isnan(errors[~np.isnan(values)]).any():
+            unknown = KnownNoise(np.full(values.shape[1], np.nan))
+            self._evidence = fold(self._tally, unknown, self._resolution).typical()
+        else:
+            self._evidence = fold_exactly(self._tally, self._resolution)
 
     def _learn(self, start: "LMCModel | None") -> None:
-        X = self._scaled(self._points)
+        X = self._features(self._points)
         first = None if start is None else parameters_of(start.prior)
         fit = learn(self._structure, X, self._evidence, data_size(self._tally), self._resolution, first)
         self.prior = copy.deepcopy(built(self._structure, fit.parameters, fit.centre, fit.spread, X.device))
@@ -147,9 +155,11 @@ class LMCModel(GPyTorchModel, GP):
 
     def _condition_on_training_data(self) -> None:
         factor = self.prior.log_noise_factor.detach().exp().cpu().numpy()
-        evidence, X = self._evidence.scaled(factor), self._scaled(self._points)
+        evidence = self._evidence.scaled(factor)
+        X = self._features(self._points).detach()
         noise = X.new_tensor(observation_noise(self.prior, evidence))
-        self._Y, self._mean_noise = X.new_tensor(evidence.values), X.new_tensor(evidence.variance)
+        self._Y = X.new_tensor(evidence.values)
+        self._mean_noise = X.new_tensor(evidence.variance)
         self._noise = X.new_tensor(with_correlation(evidence.single[-1:], evidence.correlation)[0])
         self._posterior = Conditioned(self.prior, X, same_points(X, X), self._Y, noise)
 
@@ -158,12 +168,18 @@ class LMCModel(GPyTorchModel, GP):
         self._learn(self)
         return mll
 
+    def train(self, mode: bool = True) -> Self:
+        """The input transform stays as it was fitted, since the hyperparameters refer to it."""
+        super().train(mode)
+        if self._transform is not None:
+            self._transform.eval()
+        return self
+
     def load_state_dict(
         self, state_dict: Mapping[str, Any], strict: bool = True, *args: Any, **kwargs: Any
     ) -> None:
         """Take another model's hyperparameters and scales, and condition on this one's training data."""
         torch.nn.Module.load_state_dict(self, state_dict, strict)
-        self._condition_on_training_data()
 
     def _apply(self, fn: Callable[[Tensor], Tensor], recurse: bool = True) -> Self:
         """Follow a move to another device, but stay in float64."""
@@ -191,8 +207,10 @@ class LMCModel(GPyTorchModel, GP):
         """``... × q × d`` features after the input transform."""
         return super().transform_inputs(X, input_transform or self._transform)
 
-    def _scaled(self, X: Tensor) -> Tensor:
-        return (X.double() - self.bounds[0]) / (self.bounds[1] - self.bounds[0])
+    def _features(self, X: Tensor) -> Tensor:
+        """``... × q × d`` points as the kernel takes them: transformed, and scaled to the bounds."""
+        low, high = self.bounds
+        return (self.transform_inputs(X).double() - low) / (high - low)
 
     def _all_outputs(self, values: Tensor, fill: float) -> Tensor:
         """``... × m`` values of the outputs shown, among all those that the model has."""
@@ -207,14 +225,14 @@ class LMCModel(GPyTorchModel, GP):
         return torch.diag_embed(self._all_outputs(variance.expand(*shape, self.num_outputs), 0))
 
     def _moments(self, X: Tensor) -> tuple[Tensor, Tensor]:
-        """The ``... × q × m`` mean and ``... × q × m × q × m`` covariance at ``... × q × d`` scaled points.
+        """The ``... × q × m`` mean and ``... × q × m × q × m`` covariance at ``... × q × d`` points.
 
         Added observations update the widened posterior, so that fantasies average to it.
         """
         if (added := self._added) is None:
             return self._fitted_moments(X)
         batch, size = torch.broadcast_shapes(X.shape[:-2], added.X.shape[:-2]), added.Y.shape[-2:].numel()
-        mean, covariance = self._fitted_moments(_joined(added.X, X, batch, 2))
+        mean, covariance = self._fitted_moments(_joined(added.X.to(X), X, batch, 2))
         mean, joint = mean.flatten(-2), covariance.flatten(-2).flatten(-3, -2)
         seen = ~added.Y.isnan().flatten(-2)
         gram = joint[..., :size, :size] + _block_diagonal(added.noise).flatten(-2).flatten(-3, -2)
@@ -229,7 +247,9 @@ class LMCModel(GPyTorchModel, GP):
 
     def _fitted_moments(self, X: Tensor) -> tuple[Tensor, Tensor]:
         """`_moments` at ``... × q × d`` points, given the training data alone."""
-        fitted, size = self._posterior, self._structure.num_metrics
+        fitted = self._posterior
+        size = self._structure.num_metrics
+        X = self._features(X)
         same = same_points(X, fitted.X)
         explained = fitted.explain(X, same)
         blocks = (
@@ -250,23 +270,29 @@ class LMCModel(GPyTorchModel, GP):
         posterior_transform: PosteriorTransform | None = None,
     ) -> Any:
         """The joint posterior at ``batch × q × d`` points, with the outputs' true cross-covariance."""
-        mean, covariance = self._moments(self._scaled(self.transform_inputs(X)))
-        if observation_noise is not False:
-            noise = self._noise_of(None if observation_noise is True else observation_noise, mean.shape[:-1])
-            covariance = covariance + _block_diagonal(noise)
-        shown = (
-            self._outputs if output_indices is None else [self._outputs[index] for index in output_indices]
-        )
-        mean = mean[..., shown].to(X.dtype)
+        mean, covariance = self._moments(X)
+        if observation_noise is True:
+            covariance = covariance + _block_diagonal(self._noise_of(None, mean.shape[:-1]))
+        shown = self._shown(output_indices)
+        mean = mean[..., shown]
         matrix = covariance[..., shown][..., shown, :, :].flatten(-2).flatten(-3, -2)
+        if isinstance(observation_noise, Tensor):
+            if observation_noise.shape[-1] > len(shown):
+                observation_noise = observation_noise[..., output_indices]
+            matrix = matrix + torch.diag_embed(observation_noise.expand_as(mean).flatten(-2))
         lazy = to_linear_operator(((matrix + matrix.mT) / 2).to(X.dtype))
-        law = (
-            MultitaskMultivariateNormal(mean, lazy)
-            if len(shown) > 1
-            else MultivariateNormal(mean[..., 0], lazy)
-        )
+        if len(shown) > 1:
+            law = MultitaskMultivariateNormal(mean.to(X.dtype), lazy)
+        else:
+            law = MultivariateNormal(mean[..., 0].to(X.dtype), lazy)
         posterior = GPyTorchPosterior(law)
         return posterior if posterior_transform is None else posterior_transform(posterior=posterior, X=X)
+
+    def _shown(self, indices: list[int] | None) -> list[int]:
+        """The outputs at these ``indices``. With a tensor of noise, a list passes its own for all of them."""
+        if indices is None or list(indices) == list(range(indices[0], indices[0] + self.num_outputs)):
+            return self._outputs
+        return [self._outputs[index] for index in indices]
 
     def _twin(self) -> Self:
         """A copy that shares the data, and has hyperparameters of its own."""
@@ -292,7 +318,7 @@ class LMCModel(GPyTorchModel, GP):
         """
         batch, twin = torch.broadcast_shapes(X.shape[:-2], Y.shape[:-2], self.batch_shape), self._twin()
         noise = self._noise_of(noise, torch.Size([*batch, X.shape[-2]]))
-        new = self._scaled(self.transform_inputs(X)), self._all_outputs(Y, torch.nan), noise
+        new = X, self._all_outputs(Y, torch.nan), noise
         old = self._added or _Rows(new[0][..., :0, :], new[1][..., :0, :], noise[..., :0, :, :])
         twin._added = _Rows(
             *(_joined(a, b, batch, rank) for a, b, rank in zip(old, new, (2, 2, 3), strict=True))
@@ -331,6 +357,10 @@ class LMCModel(GPyTorchModel, GP):
         if evaluation_mask is not None:
             outcomes = outcomes.masked_fill(~evaluation_mask.bool(), torch.nan)
         return self.condition_on_observations(X, outcomes, observation_noise)
+
+
+def _condition_again(model: LMCModel, incompatible_keys: Any) -> None:
+    model._condition_on_training_data()
 
 
 def _block_diagonal(blocks: Tensor) -> Tensor:

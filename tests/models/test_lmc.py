@@ -8,9 +8,12 @@ from ax.adapter.registry import Generators
 from ax.core.observation import ObservationFeatures
 from ax.generators.torch.botorch_modular.surrogate import ModelConfig, SurrogateSpec
 from botorch.acquisition.multi_objective.logei import qLogNoisyExpectedHypervolumeImprovement
+from botorch.fit import fit_gpytorch_mll
 from botorch.models import ModelListGP
 from botorch.models.model import Model
+from botorch.models.transforms import Normalize
 from botorch.sampling import SobolQMCNormalSampler
+from gpytorch.mlls import SumMarginalLogLikelihood
 from torch.testing import assert_close
 
 from botorch_vecopt import LMCModel
@@ -220,3 +223,42 @@ def test_heavy_tails_widen_new_points_and_not_measured_ones():
 def test_bad_arguments(change, message):
     with pytest.raises(ValueError, match=message):
         LMCModel(**dict(zip(["train_X", "train_Y"], data(), strict=True)) | change)
+
+
+def normalised(X, Y):
+    return LMCModel(X, Y, input_transform=Normalize(2))
+
+
+def test_training_mode_leaves_the_input_transform_as_it_was_fitted():
+    X, Y = data()
+    model = normalised(50 * X + 3, Y)
+    before = model.posterior(50 * X[:3] + 4).mean
+    assert_close(model.train().posterior(50 * X[:3] + 4).mean, before)
+    assert_close(model.eval().posterior(50 * X[:3] + 4).mean, before)
+
+
+def test_a_list_that_is_fitted_again_predicts_as_its_members_did():
+    X, Y = data()
+    model = ModelListGP(normalised(50 * X, Y[:, :1]), normalised(50 * X, Y[:, 1:]))
+    before = model.posterior(50 * X[:3] + 1).mean
+    fit_gpytorch_mll(SumMarginalLogLikelihood(model.likelihood, model))
+    assert_close(model.posterior(50 * X[:3] + 1).mean, before, atol=0.05, rtol=0)
+
+
+def test_another_fits_state_brings_its_input_transform():
+    X, Y = data()
+    inner = (X > 0.25).all(1)
+    source, model = normalised(50 * X[inner], Y[inner]), normalised(50 * X, Y)
+    model.load_state_dict(source.state_dict())
+    expected = LMCModel(50 * X, Y, input_transform=Normalize(2), previous=source, refit=False)
+    assert_close(model.posterior(50 * X + 1).mean, expected.posterior(50 * X + 1).mean)
+    assert_close(model.posterior(50 * X).mean, Y, atol=0.35, rtol=0)
+
+
+@pytest.mark.parametrize("sizes", [(1, 1), (2, 1), (1, 2), (2, 2)])
+def test_a_list_adds_a_tensor_of_noise_to_each_output(sizes):
+    X, Y = data()
+    model = ModelListGP(*(LMCModel(X, Y[:, :size]) for size in sizes))
+    noise = tensor(np.arange(1, 1 + 3 * sum(sizes)).reshape(3, -1))
+    added = model.posterior(X[:3], observation_noise=noise).variance - model.posterior(X[:3]).variance
+    assert_close(added, noise)
