@@ -16,9 +16,11 @@ if TYPE_CHECKING:
     from botorch_vecopt.models.lmc import LMCModel
     from botorch_vecopt.order.cone import Cone
     from botorch_vecopt.order.scores import Score, score
+    from botorch_vecopt.question.settings import DEFAULT
     from botorch_vecopt.study.study import Study
 
 __all__ = [
+    "DEFAULT",
     "PSIPS",
     "Algorithm",
     "Challenger",
@@ -51,6 +53,7 @@ _MODULES = {
     "order.cone": ["Cone"],
     "order.scores": ["Score", "score"],
     "engine.result": ["Result"],
+    "question.settings": ["DEFAULT"],
     "study.study": ["Study"],
 }
 

@@ -23,6 +23,9 @@ HOLE_SHARE, HOLE_BOUNDS = 0.25, (0.04, 0.15)
 REPEATS = 12
 # Until then: this many repeats, and one more for so many distinct arms.
 FIRST_REPEATS, ARMS_PER_REPEAT = 2, 8
+# Evaluations behind a certificate for a space that a program shows as it runs, unless the user has said how
+# it varies. It may take a branch by chance.
+INFERRED_EVALUATIONS = 10
 # The default ε, as a share of the interquartile range.
 DEFAULT_EPSILON = 0.1
 
@@ -192,6 +195,9 @@ FLAT_COARSENESS = 4.0
 # Looks at a near-tie are independent about once for each factor of e in the data. Each of the first few
 # costs this many times the risk; later ones cost more, by this power, so that their sum is finite.
 LOOK_PRICE, EARLY_LOOKS, LATE_LOOK_POWER = 10.0, 5.5, 2.5
+
+# A run ends uncertified once all but this share of its doubt is about arms that may not be proposed again.
+REDUCIBLE_DOUBT = 0.1
 
 # --- Choosing an answer, and the next evaluations
 

@@ -1,6 +1,6 @@
 """The BoTorch generator."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -12,19 +12,37 @@ from botorch.models.model import Model
 from torch import Tensor
 
 from botorch_vecopt.algorithms.base import Algorithm
+from botorch_vecopt.domains.axis import Axis, encode
 from botorch_vecopt.domains.base import Domain, check_size
-from botorch_vecopt.engine.engine import Engine, chosen_algorithm
-from botorch_vecopt.engine.ledger import Ledger
+from botorch_vecopt.domains.search_space import row_bytes
+from botorch_vecopt.engine.engine import Engine
+from botorch_vecopt.engine.memory import Memory
+from botorch_vecopt.engine.records import Records
 from botorch_vecopt.engine.result import Result
-from botorch_vecopt.engine.state import RunState
+from botorch_vecopt.engine.rows import new_rows
+from botorch_vecopt.engine.state import RunState, Unit
+from botorch_vecopt.inputs.names import Name
+from botorch_vecopt.inputs.numbers import whole_number
 from botorch_vecopt.order.cone import Cone
-from botorch_vecopt.problem.problem import Problem, whole_number
+from botorch_vecopt.problem.problem import UNLIMITED
 from botorch_vecopt.problem.units import estimated_units
+from botorch_vecopt.question.question import Question
+from botorch_vecopt.question.settings import checked
 from botorch_vecopt.surrogates.beliefs.external import model_belief
 from botorch_vecopt.surrogates.external import FittedSurrogate
-from botorch_vecopt.surrogates.inspection import fingerprint, training_data
+from botorch_vecopt.surrogates.inspection import Output, fingerprint, training_data
 
-_UNLIMITED = 2**62  # The user's loop has its own budget.
+_REVISABLE = (
+    "algorithm",
+    "cone",
+    "epsilon",
+    "delta",
+    "guarantee",
+    "seed",
+    "objectives",
+    "constraints",
+    "bounds",
+)
 
 
 @dataclass(frozen=True)
@@ -33,18 +51,23 @@ class _Call:
 
     X: Tensor
     pending: Tensor
-    model: bytes  # its fingerprint
     engine: Engine
     proposed: np.ndarray  # proposals that the model has not yet been seen to take in
     threshold: np.ndarray  # a posterior variance that half of an evaluation would reach
     unlisted: np.ndarray  # evaluations that it has taken in, but does not list among its rows
+
+    @property
+    def model(self) -> str:
+        """Its fingerprint."""
+        return self.engine.run.surrogate.fingerprint
 
 
 class ParetoSetSampling(SamplingStrategy):
     """Picks rows of a candidate set until their Pareto set is known, under your own Gaussian model.
 
     The noise is the model's, and the confidence is only as good as the model. Assign ``sampler.model``
-    after each refit. The other arguments are those of `Study`; ``objectives`` names the model's outputs.
+    after each refit. The other arguments are those of `Study`. The model's outputs are the ``objectives``,
+    followed by any other metrics in the order in which the ``constraints`` name them.
 
     Example::
 
@@ -65,30 +88,40 @@ class ParetoSetSampling(SamplingStrategy):
         guarantee: str = "cover",
         seed: int | None = None,
         objectives: Sequence[str] | None = None,
+        *,
+        constraints: Sequence[str] | None = None,
+        bounds: Mapping[Name, tuple[float | None, float | None]] | None = None,
     ) -> None:
         super().__init__()
-        self._algorithm = chosen_algorithm(algorithm)
-        self._problem = Problem.of_outputs(
-            model.num_outputs,
-            objectives,
+        self.model = model
+        self._last: _Call | None = None
+        self._question = Question(max_evaluations=UNLIMITED)  # The user's loop has its own budget.
+        self.revise(
+            objectives=objectives or model.num_outputs,
+            algorithm=algorithm,
             cone=cone,
             epsilon=epsilon,
             delta=delta,
             guarantee=guarantee,
-            max_evaluations=_UNLIMITED,
             seed=seed,
+            constraints=constraints,
+            bounds=bounds,
         )
-        if self._algorithm.needs.form == "linear":
+
+    def revise(self, **changes: Any) -> None:
+        """Change any of the constructor's settings, as `Study.revise` does."""
+        question = self._question.revised(**checked(changes, _REVISABLE)).seeded()
+        question.check_outputs(self.model.num_outputs)
+        if question.algorithm.needs.form == "linear":
             raise ValueError(
                 "Here the model decides the form of the means: use PSIPS() with a linear kernel."
             )
-        self.model = model
-        self._last: _Call | None = None
+        self._question = question
 
     @property
     def done(self) -> bool:
         """Whether the run on the last ``X`` has ended, under the current model."""
-        return self._last is not None and self._engine_now(self._last).done
+        return self._last is not None and self._engine_now().done
 
     def forward(self, X: Tensor, num_samples: int = 1, X_pending: Tensor | None = None) -> Tensor:
         """Up to ``num_samples`` rows of the ``N × d`` candidates ``X``; one may repeat, and none when done.
@@ -114,101 +147,105 @@ class ParetoSetSampling(SamplingStrategy):
 
     def result(self) -> Result:
         """The answer over the rows of the last ``X``, under the current model."""
-        return self._engine_now(self._last).result()[0]
+        return self._engine_now().result()[0]
 
     def forecast(self) -> tuple[float, float]:
         """An 80% range for the further evaluations that a certificate needs, as `Study.forecast` gives it."""
-        return self._engine_now(self._last).forecast()
+        return self._engine_now().forecast()
 
-    def _engine_now(self, last: _Call | None) -> Engine:
-        if last is None:
+    def _engine_now(self) -> Engine:
+        if (last := self._last) is None:
             raise ValueError("There is no result yet: call the sampler on the candidates first.")
-        return (
-            last.engine
-            if last.model == fingerprint(self.model)
-            else self._call(last.X, last.pending, last).engine
-        )
+        if last.engine.question is self._question and last.model == fingerprint(self.model):
+            return last.engine
+        return self._call(last.X, last.pending, last).engine
 
     def _call(self, X: Tensor, pending: Tensor, last: _Call | None) -> _Call:
-        """The engine for the current model, whose training rows are the ledger."""
-        model, problem, size = self.model, self._problem, len(X)
-        if model.num_outputs != len(problem.metrics):
-            raise ValueError(
-                f"The model has {model.num_outputs} outputs; the run has {len(problem.metrics)}."
-            )
+        """The engine for the current model, whose training rows are the records."""
+        model = self.model
+        problem = self._question.problem
+        size = len(X)
+        self._question.check_outputs(model.num_outputs)
         shown = training_data(model, X.shape[1])
-        outputs = shown or [(X[:0], X[:0, 0])] * model.num_outputs
-        points, (waiting, *trained) = _located(X, [pending, *(inputs for inputs, _ in outputs)])
-        most_rows = max(np.bincount(arms, minlength=1).max() for arms in trained)
-        belief = model_belief(model, points)
+        outputs = shown or [Output(X[:0], X[:0, 0], X[:0, 0])] * model.num_outputs
+        points, (waiting, *trained) = _located(X, [pending, *(output.X for output in outputs)])
+        surrogate = FittedSurrogate(model_belief(model, points), fingerprint(model))
+        belief = surrogate.fitted
         mean = belief.mean.cpu().numpy()
         variance = belief.covariance[:size].diagonal(0, 1, 2).sum(1).cpu().numpy()
         noise = belief.noise(torch.zeros(1, dtype=torch.long, device=X.device))[0].diagonal().cpu().numpy()
 
-        identity, (proposed, unlisted) = fingerprint(model), np.zeros((2, size), dtype=int)
+        proposed, unlisted = np.zeros((2, size), dtype=int)
         if last is not None:
-            proposed, unlisted = last.proposed, last.unlisted
-        if last is not None and identity != last.model:
+            proposed = last.proposed
+            unlisted = last.unlisted
+        if last is not None and surrogate.fingerprint != last.model:
             # A model that hides its rows, or folds replicates, shows a result only by a smaller variance.
             proposed = np.minimum(proposed, np.bincount(waiting, minlength=size)[:size])
-            folded = most_rows <= 1 and last.engine.run.counts[:size] > 0
-            taken_in = (variance < last.threshold) & (shown is None or folded)
-            unlisted = (unlisted + (last.proposed - proposed) * taken_in) * (most_rows <= 1)
+            taken_in = variance < last.threshold
+            if shown is not None:
+                taken_in &= last.engine.run.counts[:size] > 0
+            unlisted = unlisted + (last.proposed - proposed) * taken_in
+            if any(len(np.unique(arms)) < len(arms) for arms in trained):  # It lists its replicates.
+                unlisted = np.zeros(size, dtype=int)
 
-        rows = [
-            (arms, values.detach().double().cpu().numpy())
-            for arms, (_, values) in zip(trained, outputs, strict=True)
-        ]
-        ledger = _ledger(rows, np.repeat(np.arange(size), unlisted), mean, np.sqrt(noise), waiting)
-        if last is None:
-            estimates = mean[ledger.arms] if ledger.count > 3 else mean
-            state = RunState(estimated_units(problem, estimates))
-        else:
-            state = last.engine.run.state
-            changed_in_place = identity != last.model and ledger.count <= last.engine.run.ledger.count
-            state = state.reopened() if changed_in_place else state
-        engine = Engine(
-            problem, self._algorithm, FittedSurrogate(belief), _domain(points, size), ledger, state
+        rows = _rows(outputs, trained, np.repeat(np.arange(size), unlisted), mean, noise)
+        records = Records(
+            tuple(problem.measured), rows, pending=tuple((arm, None) for arm in waiting.tolist())
         )
+        memory = Memory(RunState()) if last is None else last.engine.memory()
+        sizes = estimated_units(problem, mean[records.arms] if records.count > 3 else mean)
+        units = dict(zip(problem.metrics, map(Unit, sizes), strict=True)) | memory.state.units
+        memory = replace(memory, state=replace(memory.state, units=units))
+        row_name = "A training row of the model".format
+        engine = Engine(self._question, _domain(points, size), records, memory, surrogate, row_name)
         threshold = variance * 2 * noise.sum() / (variance + 2 * noise.sum())
-        return _Call(X, pending, identity, engine, proposed, threshold, unlisted)
+        return _Call(X, pending, engine, proposed, threshold, unlisted)
 
 
 def _located(X: Tensor, groups: list[Tensor]) -> tuple[Tensor, list[np.ndarray]]:
     """``N × d`` candidates, then the groups' other points, and the rows of each ``n × d`` group there."""
     points = torch.cat([X, *(group.to(X) for group in groups)]).detach()
-    rows = np.ascontiguousarray(points.double().cpu().numpy() + 0.0)  # The sum turns −0 into 0.
     _, first, inverse = np.unique(
-        rows.view(f"V{8 * X.shape[1]}")[:, 0], return_index=True, return_inverse=True
+        row_bytes(points.double().cpu().numpy()), return_index=True, return_inverse=True
     )
     kept = np.union1d(np.arange(len(X)), first)
     arms = np.searchsorted(kept, first[inverse[len(X) :]])
     return points[kept], np.split(arms, np.cumsum([len(group) for group in groups])[:-1])
 
 
-def _ledger(
-    outputs: list[tuple[np.ndarray, np.ndarray]],
+def _rows(
+    outputs: list[Output],
+    trained: list[np.ndarray],
     unlisted: np.ndarray,
     mean: np.ndarray,
     noise: np.ndarray,
-    pending: np.ndarray,
-) -> Ledger:
-    """A row for each replicate among the outputs' arms and values, with the model's ``T`` noise deviations.
+) -> np.ndarray:
+    """A row for each replicate in the outputs, whose arms are ``trained``.
 
-    The ``unlisted`` arms get a further row, of the values that they have, or else of the ``K × T`` ``mean``.
+    One without a variance of its own has the model's ``T`` variances ``noise``. The ``unlisted`` arms get a
+    further row, of the values that they have, or else of the ``K × T`` ``mean``.
     """
-    columns = [
-        pd.Series(values, [arms, pd.Series(arms).groupby(arms).cumcount()]) for arms, values in outputs
-    ]
+    columns = []
+    for output, arms in zip(outputs, trained, strict=True):
+        replicate = pd.Series(arms).groupby(arms).cumcount()
+        numbers = torch.stack([output.values, output.variances], 1).detach().double().cpu().numpy()
+        columns.append(pd.DataFrame(numbers, [arms, replicate]))
     table = pd.concat(columns, axis=1).sort_index()
-    arms, known = table.index.get_level_values(0).to_numpy(int), mean.copy()
-    known[arms] = table.to_numpy()
-    values = np.vstack([table.to_numpy(), known[unlisted]])
-    return Ledger.of(np.concatenate([arms, unlisted]), values, 0 * values + noise, False, pending)
+    arms = table.index.get_level_values(0).to_numpy(int)
+    values = table.to_numpy()[:, 0::2]
+    variances = np.vstack([table.to_numpy()[:, 1::2], np.full((len(unlisted), len(noise)), np.nan)])
+    latest = mean.copy()
+    latest[arms] = values
+    values = np.vstack([values, latest[unlisted]])
+    errors = np.sqrt(np.where(np.isnan(variances), noise, variances))
+    return new_rows(np.concatenate([arms, unlisted]), values, np.where(np.isnan(values), np.nan, errors))
 
 
 def _domain(points: Tensor, size: int) -> Domain:
     """The first ``size`` of the ``K × d`` points are the candidates."""
-    low, high = points[:size].double().aminmax(dim=0)
-    features, arms = (points - low) / (high - low).where(high > low, 1), np.arange(size)
+    numbers = points.double().cpu().numpy()
+    axes = [Axis.spanning(column, values) for column, values in enumerate(numbers[:size].T)]
+    features = torch.as_tensor(encode(axes, numbers), device=points.device)
+    arms = np.arange(size)
     return Domain(features, features, (), arms, arms)

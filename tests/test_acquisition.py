@@ -1,8 +1,10 @@
 import pytest
 import torch
+from ax.adapter.registry import Generators
 from botorch.optim import optimize_acqf, optimize_acqf_discrete
 
 from botorch_vecopt import Cone, LMCModel, ParetoSetAcquisition
+from tests.ax.loop import PLANE, client_for, outcomes, run
 from tests.helpers import tensor
 from tests.surrogates.test_beliefs import MODELS, X
 
@@ -41,3 +43,31 @@ def test_maximising_it_finds_the_front_under_the_cone():
         acquisition = ParetoSetAcquisition(model, train, cone, 0.01)
         train = torch.cat([train, optimize_acqf(acquisition, BOUNDS, 2, 2, 64, {"maxiter": 20})[0]])
     assert objectives(train[:8]).sum(1).max() < 0.22 < 0.24 < objectives(acquisition.answer).sum(1).max()
+
+
+def test_a_constraint_keeps_it_to_feasible_points():
+    train = torch.rand(30, 1, dtype=torch.float64, generator=torch.Generator().manual_seed(0)) * 0.4
+    train[0] = 1
+    model = LMCModel(train, torch.cat([train, 2 * train], 1))
+    choices = torch.linspace(0, 1, 41, dtype=torch.float64)[:, None]
+
+    def best(**settings):
+        acquisition = ParetoSetAcquisition(
+            model, train[1:], epsilon=0.01, objectives=["y"], seed=0, **settings
+        )
+        return float(optimize_acqf_discrete(acquisition, 1, choices)[0])
+
+    assert 0.4 < best(constraints=["size <= 1.2"]) < 0.7 < best(outputs=[0])
+
+
+@pytest.mark.parametrize(("constraints", "most"), [(None, 7), (["size <= 3"], 3.6)])
+def test_ax_builds_it_with_the_experiments_directions(constraints, most):
+    client = client_for(PLANE, constraints=constraints)
+    run(client, lambda point: outcomes(point) | {"size": point["a"]}, rounds=2)
+    torch.manual_seed(0)
+    adapter = Generators.BOTORCH_MODULAR(
+        experiment=client._experiment, botorch_acqf_class=ParetoSetAcquisition
+    )
+    options = {"optimizer_kwargs": {"num_restarts": 2, "raw_samples": 64}}
+    (arm,) = adapter.gen(1, model_gen_options=options).arms
+    assert arm.parameters["b"] < 0.5 and arm.parameters["a"] <= most

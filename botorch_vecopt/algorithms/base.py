@@ -1,20 +1,22 @@
 """What every algorithm receives and returns."""
 
 from abc import ABC, abstractmethod
-from dataclasses import asdict, dataclass, field
-from typing import Any, ClassVar, Generic, TypeVar
+from dataclasses import dataclass, field
+from typing import ClassVar, Generic, TypeVar
 
 import numpy as np
 
+from botorch_vecopt.codec import Storable
 from botorch_vecopt.constants import FAR_LOOKAHEAD, LOOKAHEAD
+from botorch_vecopt.inference.allowance import Request
 from botorch_vecopt.inference.answer import Answer
-from botorch_vecopt.inference.context import Context, Request
+from botorch_vecopt.inference.context import Context
 from botorch_vecopt.inference.stopping import Stop
 from botorch_vecopt.surrogates.base import Needs
 
 
 @dataclass(frozen=True)
-class State:
+class State(Storable):
     """What an algorithm keeps between steps. Subclasses add numbers and NumPy arrays, each with a default."""
 
     arms: np.ndarray | None = None  # the last answer, which the next search starts from
@@ -35,7 +37,7 @@ class Decision(Generic[StateT]):
 
 
 @dataclass(frozen=True)
-class Algorithm(ABC, Generic[StateT]):
+class Algorithm(Storable, ABC, Generic[StateT]):
     """Immutable settings, with two pure steps.
 
     A subclass is a frozen dataclass whose fields are plain values. It works through every front door, and a
@@ -45,27 +47,6 @@ class Algorithm(ABC, Generic[StateT]):
     state_type: ClassVar[type[State]] = State
     #: Whether a space is searched for maxima of the expected improvement before each plan.
     climbs: ClassVar[bool] = False
-    _subclasses: ClassVar[dict[str, type["Algorithm[Any]"]]] = {}
-
-    def __init_subclass__(cls, **options: Any) -> None:
-        super().__init_subclass__(**options)
-        Algorithm._subclasses[cls._stored_name()] = cls
-
-    @classmethod
-    def _stored_name(cls) -> str:
-        ours = cls.__module__.startswith(f"{__package__}.")
-        return cls.__name__ if ours else f"{cls.__module__}.{cls.__qualname__}"
-
-    def to_dict(self) -> dict[str, Any]:
-        """Plain data that `from_dict` reads."""
-        return {"name": self._stored_name(), "settings": asdict(self)}
-
-    @staticmethod
-    def from_dict(data: dict[str, Any]) -> "Algorithm[Any]":
-        """The algorithm that `to_dict` described. Nothing is imported."""
-        if data["name"] not in Algorithm._subclasses:
-            raise LookupError(f"This run uses the algorithm {data['name']}. Import or define it first.")
-        return Algorithm._subclasses[data["name"]](**data["settings"])
 
     @property
     def needs(self) -> Needs:

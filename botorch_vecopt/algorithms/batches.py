@@ -7,7 +7,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from botorch_vecopt.inference.context import Context, Request
+from botorch_vecopt.inference.allowance import Request
+from botorch_vecopt.inference.context import Context
 from botorch_vecopt.surrogates.beliefs.fantasy import Fantasy
 
 
@@ -48,39 +49,36 @@ def greedy_batch(
     An arm gets a twentieth more of its evaluations at once, since fewer would not change the next choice,
     and up to a quarter more in a large batch.
     """
-    arms = fantasy.arms.tolist()
+    arms = fantasy.arms.cpu().numpy()
     for (arm, metric), repeats in Counter(context.pending).items():
-        index = arms.index(arm)
+        index = arms.tolist().index(arm)
         criterion.update(index, *fantasy.condition(index, metric, repeats))
-    counts, noisy = context.counts[arms], fantasy.noise.flatten(1).any(1).cpu().numpy()
-    usable = context.tensor(context.available[arms] & ((counts == 0) | noisy))
+    counts = context.counts[arms]
+    noisy = fantasy.noise.flatten(1).any(1).cpu().numpy()
+    wanted = context.informative(arms)
     if allowed is not None:
-        usable &= torch.isin(fantasy.arms, allowed)
-    costs = None if context.costs is None else context.tensor(context.costs)
-    room = np.full(len(arms), count) if context.room is None else context.room[arms]
-    usable &= context.tensor(room > 0)
-    requests: list[Request] = []
-    while len(requests) < count:
-        if costs is None:
-            gains = criterion.gains(False).masked_fill(~(usable & fantasy.open.any(1)), -1)
+        wanted &= np.isin(arms, allowed.cpu().numpy())
+    batch = context.batch(count)
+    while batch.free:
+        if context.costs is None:
+            usable = context.tensor(wanted & (batch.room(arms) > 0)) & fantasy.open.any(1)
+            gains = criterion.gains(False)[:, None].masked_fill(~usable[:, None], -1)
         else:
-            gains = (criterion.gains(True) / costs).masked_fill(~(usable[:, None] & fantasy.open), -1)
+            room = np.stack([batch.room(arms, metric) for metric in range(len(context.costs))], axis=1)
+            usable = context.tensor(wanted[:, None] & (room > 0)) & fantasy.open
+            gains = (criterion.gains(True) / context.tensor(context.costs)).masked_fill(~usable, -1)
         if gains.max() < 0:
             break
-        best = int(gains.argmax())
-        index, metric = (best, None) if costs is None else divmod(best, len(costs))
-        step = min(
-            max(counts[index] // 20, count // 6), counts[index] // 4, count - len(requests), room[index]
-        )
-        repeats = max(1, int(step)) if noisy[index] else 1
+        index, column = divmod(int(gains.argmax()), gains.shape[1])
+        metric = None if context.costs is None else column
+        repeats = 1
+        if noisy[index]:
+            repeats = max(min(max(counts[index] // 20, count // 6), counts[index] // 4), 1)
+        repeats = batch.add(arms[index], metric, repeats)
         counts[index] += repeats
-        room[index] -= repeats * (metric is None)
-        if room[index] <= 0:
-            usable[index] = False
-        requests += [(arms[index], metric)] * repeats
-        if len(requests) < count:
+        if batch.free:
             criterion.update(index, *fantasy.condition(index, metric, repeats))
-    return requests
+    return batch.requests
 
 
 def largest_traces(context: Context, arms: Tensor, count: int) -> list[Request]:

@@ -10,8 +10,9 @@ from botorch_vecopt.algorithms.base import Algorithm, Decision, State, StateT
 from botorch_vecopt.algorithms.batches import Trace, fantasy_over, greedy_batch
 from botorch_vecopt.algorithms.improving import improvable, improving_batch
 from botorch_vecopt.constants import TEMPER, TINY
+from botorch_vecopt.inference.allowance import Request
 from botorch_vecopt.inference.answer import best_answer
-from botorch_vecopt.inference.context import Context, Request, Stream
+from botorch_vecopt.inference.context import Context, Stream
 from botorch_vecopt.inference.stopping import certify_shortest
 from botorch_vecopt.models.linalg import posterior_cholesky
 from botorch_vecopt.problem.guarantees import Contrasts

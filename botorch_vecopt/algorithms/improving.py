@@ -5,7 +5,8 @@ from dataclasses import replace
 from torch import Tensor
 
 from botorch_vecopt.algorithms.batches import fantasy_over, greedy_batch
-from botorch_vecopt.inference.context import Context, Request
+from botorch_vecopt.inference.allowance import Request
+from botorch_vecopt.inference.context import Context
 from botorch_vecopt.problem.improvement import Improvement
 from botorch_vecopt.surrogates.beliefs.fantasy import Fantasy
 
@@ -26,7 +27,10 @@ def improving_batch(context: Context, count: int) -> list[Request]:
     """Each pick takes the earlier ones as evaluated, with the values that are expected of them."""
     context = replace(context.believing(belief := context.belief.typical()), offset=None)
     assert context.prospects is not None
-    arms = context.tensor(context.prospects[-max(_MAX_CANDIDATES, 4 * count) :])
+    prospects = context.prospects[context.available[context.prospects]]
+    if not len(prospects):
+        return []
+    arms = context.tensor(prospects[-max(_MAX_CANDIDATES, 4 * count) :])
     fantasy = fantasy_over(context, arms)
     improvement = Improvement.over(context.goal, belief.mean[context.taken])
     return greedy_batch(context, fantasy, _Gain(improvement, fantasy, belief.mean[fantasy.arms]), count, arms)

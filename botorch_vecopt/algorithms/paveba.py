@@ -2,7 +2,6 @@
 
 import math
 from abc import abstractmethod
-from collections import Counter
 from dataclasses import dataclass, fields, replace
 from typing import Self
 
@@ -15,7 +14,8 @@ from botorch_vecopt.algorithms.batches import largest_traces
 from botorch_vecopt.algorithms.challenger import stop_if_confident
 from botorch_vecopt.algorithms.elimination import Sets, eliminate
 from botorch_vecopt.constants import REOPENING_GROWTH
-from botorch_vecopt.inference.context import Context, Request, Stream
+from botorch_vecopt.inference.allowance import Request
+from botorch_vecopt.inference.context import Context, Stream
 from botorch_vecopt.inference.stopping import Stop
 from botorch_vecopt.regions.pairs import IntersectedPairs, Pairs
 from botorch_vecopt.regions.shapes import Balls, Boxes, Ellipsoids, Regions
@@ -180,13 +180,15 @@ class PaVeBa(_Elimination):
     def propose(
         self, decision: Decision[Rounds], context: Context, count: int
     ) -> tuple[Rounds, list[Request]]:
-        waiting = Counter(arm for arm, _ in context.pending)
+        waiting = [arm for arm, _ in context.pending]
         short = context.ranked[context.counts[context.ranked] < decision.state.needed]
         short = short[context.belief.covariance[context.tensor(short)].flatten(1).any(1).cpu().numpy()]
         if context.offset is not None:  # In the same order, each round's blocks would never be linked.
             short = context.generator(Stream.PROPOSAL).permutation(short)
-        requests: list[Request] = [(arm, None) for arm in short.tolist() if not waiting[arm]]
-        return decision.state, requests[:count]
+        batch = context.batch(count)
+        short = short[context.available[short] & ~np.isin(short, waiting) & (batch.room(short) > 0)]
+        batch.extend((arm, None) for arm in short[:count].tolist())
+        return decision.state, batch.requests
 
 
 @dataclass(frozen=True)

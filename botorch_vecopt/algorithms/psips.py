@@ -8,8 +8,9 @@ import torch
 from scipy.special import logsumexp, ndtri, softmax
 
 from botorch_vecopt.algorithms.base import Algorithm, Decision, State
+from botorch_vecopt.inference.allowance import Request
 from botorch_vecopt.inference.answer import Answer, all_contenders, best_answer
-from botorch_vecopt.inference.context import Context, Request, Stream
+from botorch_vecopt.inference.context import Context, Stream
 from botorch_vecopt.inference.stopping import certify_shortest, count_failures, draw_budget
 from botorch_vecopt.surrogates.base import Needs
 from botorch_vecopt.surrogates.beliefs.fantasy import Fantasy
@@ -57,28 +58,26 @@ class PSIPS(Algorithm[HedgeState]):
         self, decision: Decision[HedgeState], context: Context, count: int
     ) -> tuple[HedgeState, list[Request]]:
         assert decision.answer is not None
-        generator, state = context.generator(Stream.PROPOSAL, context.asked), decision.state
-        arms, totals, regret = np.flatnonzero(context.available), state.totals, state.regret
+        generator = context.generator(Stream.PROPOSAL, context.asked)
+        arms = np.flatnonzero(context.available)
+        totals = decision.state.totals
+        regret = decision.state.regret
         if totals is None or len(totals) != len(arms):  # The game starts anew whenever its arms change.
-            totals, regret = np.zeros(len(arms)), 0.0
+            totals = np.zeros(len(arms))
+            regret = 0.0
         gains = count * _gains(context, decision.answer, arms, generator)
-        totals, regret = totals + gains, regret + _mixability_gap(totals, regret, gains)
+        regret = regret + _mixability_gap(totals, regret, gains)
+        totals = totals + gains
         exploration = 1 / max(context.evaluations, 1)
         weights = (1 - exploration) * _hedge(totals, regret) + exploration / len(arms)
-
-        # An arm without noise is evaluated once at most.
-        once = ~context.belief.noise(context.tensor(arms)).flatten(1).any(1).cpu().numpy()
-        if once.any():
-            weights[
-                once & ((context.counts[arms] > 0) | np.isin(arms, [arm for arm, _ in context.pending]))
-            ] = 0
-            count = min(count, int(np.count_nonzero(weights)))
-        picks = (
-            generator.choice(arms, count, replace=not once.any(), p=weights / weights.sum())
-            if count
-            else arms[:0]
-        )
-        return replace(state, totals=totals, regret=regret), [(arm, None) for arm in picks.tolist()]
+        batch = context.batch(count)
+        weights[~context.informative(arms) | (batch.room(arms) <= 0)] = 0
+        if weights.any():
+            noisy = bool(context.belief.noise(context.tensor(arms)).flatten(1).any(1).all())
+            size = count if noisy else min(count, int(np.count_nonzero(weights)))
+            picks = generator.choice(arms, size, replace=noisy, p=weights / weights.sum())
+            batch.extend((arm, None) for arm in picks.tolist())
+        return replace(decision.state, totals=totals, regret=regret), batch.requests
 
 
 def _all_draws_agree(context: Context, answer: np.ndarray) -> bool:

@@ -3,15 +3,14 @@
 from botorch_vecopt.ax.cards import ConfidenceAnalysis, FrontAnalysis
 from botorch_vecopt.ax.result import forecast, get_result
 from botorch_vecopt.ax.strategy import ParetoSetStrategy
-from botorch_vecopt.trials.result import TrialResult as AxResult
-from botorch_vecopt.trials.result import TrialShortlist as AxShortlist
+from botorch_vecopt.trials.result import TrialResult, TrialShortlist
 
 __all__ = [
-    "AxResult",
-    "AxShortlist",
     "ConfidenceAnalysis",
     "FrontAnalysis",
     "ParetoSetStrategy",
+    "TrialResult",
+    "TrialShortlist",
     "forecast",
     "get_result",
 ]

@@ -1,56 +1,72 @@
-"""Reading what format versions 1 and 2 kept: the settings on the node, and the state on the newest run."""
+"""Reading what format versions 1 to 4 kept. The fit, the plan and any stop are worked out anew."""
 
 import ast
 import re
 from typing import Any
 
 import numpy as np
-from ax.core.parameter import ChoiceParameter
 from ax.generation_strategy.generation_strategy import GenerationStrategy
 
 from botorch_vecopt.ax import pages
-from botorch_vecopt.ax.points import Points
-from botorch_vecopt.engine.state import RunState
+from botorch_vecopt.ax.objectives import name_of
+from botorch_vecopt.ax.spaces import space_of
+from botorch_vecopt.question.migration import old_arguments
 from botorch_vecopt.trials.replay import Stored
+from botorch_vecopt.trials.settings import Settings
 
 _STATE = "botorch_vecopt.ax.state"
 
 
-def upgrade(strategy: GenerationStrategy) -> None:
-    """Copy an earlier version's settings, notes and state to pages, unless that has been done."""
-    settings, version = pages.unpack("settings", strategy._curr.settings)
+def read_settings(text: str) -> Settings:
+    content, version = pages.unpack("settings", text)
+    return content if version >= 5 else Settings(changes=old_arguments(content))
+
+
+def read_state(text: str) -> Stored:
+    content, version = pages.unpack("state", text)
+    return content if version >= 5 else _old_state(content)
+
+
+def _old_state(data: dict[str, Any]) -> Stored:
+    return Stored.of_old(
+        data, [name_of([(name, weight) for name, weight in terms]) for terms in data["metrics"]]
+    )
+
+
+def move_to_pages(strategy: GenerationStrategy) -> None:
+    """Versions 1 and 2 kept the settings on the node, and the state on the newest run."""
+    arguments, version = pages.unpack("settings", strategy._curr.settings)
     if version >= 3 or pages.read(strategy, "settings"):
         return
-    notes = {"objectives": settings.pop("objectives") or [], "constraints": [], "parameters": []}
+    notes = {"objectives": arguments.pop("objectives") or [], "constraints": [], "parameters": []}
     if stored := strategy._generator_runs and strategy._generator_runs[-1]._generator_state_after_gen:
         state = pages.unpack("state", stored[_STATE])[0]
-        # The description of the run is the one place that has the constraints' weights.
-        found = re.findall(r"Constraint\(weights=(\{.*?\}), bound=(.*?)\)", state["setting"])
+        # The description of the run is the one place that has the metrics, and the constraints' weights.
+        description = state["setting"]
+        found = re.findall(r"Constraint\(weights=(\{.*?\}), bound=(.*?)\)", description)
         notes["constraints"] = [
             [list(ast.literal_eval(terms).items()), float(bound)] for terms, bound in found
         ]
-        pages.write(
-            strategy, "state", pages.pack("state", _upgraded_state(strategy, state, settings["seed"]))
-        )
-    pages.write(strategy, "settings", pages.pack("settings", settings))
+        metrics = re.search(r", (\[\[\(.*\)\]\]), array\(", description)
+        data = {
+            "metrics": ast.literal_eval(metrics[1]) if metrics else [],
+            "state": state["memory"] | {"searched": state["searched"]},
+            "seed": arguments["seed"],
+            "pool": _old_pool(strategy, state),
+        }
+        pages.write(strategy, "state", pages.pack("state", _old_state(data)))
+    pages.write(strategy, "settings", pages.pack("settings", Settings(changes=old_arguments(arguments))))
     pages.write(strategy, "notes", pages.pack("notes", notes))
 
 
-def _upgraded_state(strategy: GenerationStrategy, state: dict[str, Any], seed: int) -> dict[str, Any]:
+def _old_pool(strategy: GenerationStrategy, state: dict[str, Any]) -> np.ndarray | None:
+    """Ordered numeric choices were kept as positions."""
     search_space = strategy.experiment.search_space
-    points, pool = Points(search_space), None
-    if state["setting"].startswith(f"[{search_space!r}"):
-        pool = state["pool"].copy()
-        for column, p in zip(pool.T, points.tunable, strict=True):
-            if isinstance(p, ChoiceParameter) and p.is_numeric and p.is_ordered:  # These were positions.
-                column[:] = np.interp(column, np.arange(len(p.values)), p.values)
-        # Equalities and pinned parameters were not honoured, and a pool that breaks them is drawn anew.
-        pool = pool if points.space.contains(pool).all() else None
-    # The tolerances stay. The fit, the plan and any stop are worked out anew.
-    kept = RunState(state["memory"]["units"], asked=state["memory"]["asked"], searched=state["searched"])
-    return vars(Stored(repr(points.space), pool, seed, kept.to_dict(), _metrics(state["setting"])))
-
-
-def _metrics(setting: str) -> list[Any]:
-    found = re.search(r", (\[\[\(.*\)\]\]), array\(", setting)
-    return [sorted(map(list, terms)) for terms in ast.literal_eval(found[1])] if found else []
+    if not state["setting"].startswith(f"[{search_space!r}"):
+        return None
+    pool = state["pool"].copy()
+    for column, axis in zip(pool.T, space_of(search_space).axes, strict=True):
+        if axis.levels is not None and not axis.coded:
+            values = search_space[axis.name].values
+            column[:] = np.interp(column, np.arange(len(values)), values)
+    return pool

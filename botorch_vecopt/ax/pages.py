@@ -13,14 +13,13 @@ from ax.generation_strategy.generation_strategy import GenerationStrategy
 from botorch_vecopt.engine import storage
 
 _KEY = "botorch_vecopt.page"
-_PAGE = 60_000  # characters, where a TEXT column holds 65,535
 
 
-def pack(name: str, content: dict[str, Any]) -> str:
+def pack(name: str, content: Any) -> str:
     return storage.to_text(f"botorch_vecopt.ax.{name}", content)
 
 
-def unpack(name: str, text: str) -> tuple[dict[str, Any], int]:
+def unpack(name: str, text: str) -> tuple[Any, int]:
     """A document's content, and its format version."""
     return storage.from_text(f"botorch_vecopt.ax.{name}", text, "The stored ParetoSetStrategy")
 
@@ -33,7 +32,7 @@ def read(strategy: GenerationStrategy, name: str) -> str:
 def write(strategy: GenerationStrategy, name: str, text: str) -> None:
     """Replace a document. Pages that it no longer needs stay, empty."""
     pages = _pages(strategy, name)
-    while len(pages) * _PAGE < len(text):
+    while len(pages) * storage.PAGE < len(text):
         arm = Arm({"document": name, "page": len(pages)})
         pages.append(
             GeneratorRun(
@@ -45,7 +44,7 @@ def write(strategy: GenerationStrategy, name: str, text: str) -> None:
         )
         strategy._generator_runs.append(pages[-1])
     for number, page in enumerate(pages):
-        _slot(page)["text"] = text[number * _PAGE : (number + 1) * _PAGE]
+        _slot(page)["text"] = text[number * storage.PAGE : (number + 1) * storage.PAGE]
 
 
 def flush(strategy: GenerationStrategy, *names: str) -> None:

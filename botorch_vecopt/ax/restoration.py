@@ -13,13 +13,14 @@ from ax.core.objective import Objective
 from ax.core.outcome_constraint import OutcomeConstraint
 from ax.core.types import ComparisonOp
 
-from botorch_vecopt.ax.settings import objective_terms, outcome_constraints, translated
+from botorch_vecopt.ax.objectives import objective_terms, outcome_constraints, translated
 from botorch_vecopt.problem.constraints import Terms
 
 
 def noted(experiment: Experiment) -> dict[str, Any]:
     """The notes from which `restore` can mend a reloaded copy of the experiment."""
-    config, parameters = experiment.optimization_config, experiment.search_space.parameters
+    config = experiment.optimization_config
+    parameters = experiment.search_space.parameters
     limits = (
         [translated(bound) for bound in outcome_constraints(config) if not bound.relative] if config else []
     )

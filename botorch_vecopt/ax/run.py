@@ -1,37 +1,57 @@
 """An experiment as a run."""
 
-from itertools import compress
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
 
 from ax.core.data import Data
 from ax.core.experiment import Experiment
 
-from botorch_vecopt.ax.points import Points
-from botorch_vecopt.ax.settings import problem_of
+from botorch_vecopt.ax.objectives import metric_terms, question_of
+from botorch_vecopt.ax.spaces import Conversion, space_of
 from botorch_vecopt.ax.trials import read_trials
-from botorch_vecopt.trials.replay import Functions, Replay, Stored
+from botorch_vecopt.trials.reading import check_reported
+from botorch_vecopt.trials.replay import Host, Replay, Stored, with_history
 from botorch_vecopt.trials.settings import Settings
+
+_CORRECTION = "If its value is a slip, correct it with attach_data."
+_REASSIGN = "Assign {it} again: client._generation_strategy.{name} = ..., or set a strategy that has {it}."
+
+
+class AxReplay(Replay):
+    fine: tuple[str, ...] = ()  # see `Stored`
+
+    def stored(self) -> Stored:
+        return replace(super().stored(), fine=self.fine)
 
 
 def replay_of(
     experiment: Experiment,
     settings: Settings,
     stored: Stored | None,
-    functions: Functions,
+    later: Mapping[str, Any] | None = None,
     data: Data | None = None,
     trials_only: bool = False,
-) -> Replay:
-    problem, metrics = problem_of(experiment, settings)
-    points = Points(experiment.search_space)
-    measured = list(compress(metrics, problem.is_measured))
-    trials, fine, coarse = read_trials(
-        experiment, data, measured, problem.epsilon[problem.is_measured], settings.block
-    )
+) -> AxReplay:
+    """The run under these settings, and then any ``later`` arguments."""
+    question = question_of(experiment, settings, later or {})
+    question.check_functions(_REASSIGN)
+    question = with_history(question, stored, max(experiment.trials, default=-1) + 1)
+    terms = metric_terms(experiment, question.problem)
+    reported = [name for name, own in terms.items() if all(part in experiment.metrics for part, _ in own)]
+    completed = [trial.index for trial in experiment.completed_trials]
+    check_reported(question, completed, reported, lambda name: f"Give complete_trial a value for {name!r}.")
+    conversion = Conversion(experiment.search_space)
+    trials, fine, coarse = read_trials(experiment, data, question, terms, conversion)
     if stored and (spoiled := sorted(set(stored.fine) & set(coarse))):
         raise ValueError(
             f"Ax's storage keeps ten decimals, which has spoiled the values of {spoiled}. Attach them "
             "again with attach_data, or report them in smaller units under another name."
         )
-    sums = [sorted(map(list, terms)) for terms in metrics]
-    replay = Replay(problem, sums, points, trials, settings, stored, functions, trials_only)
+    space = space_of(experiment.search_space).under(question.problem.filters)
+    pool = None if question.pool is None else conversion.read_pool(question.pool)
+    replay = AxReplay(
+        question, Host(space, trials, pool, _CORRECTION, conversion.complete), stored, trials_only
+    )
     replay.fine = tuple(fine)
     return replay

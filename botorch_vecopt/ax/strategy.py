@@ -2,14 +2,11 @@
 
 import time
 import weakref
-from collections.abc import Sequence
 from dataclasses import replace
-from functools import lru_cache
 from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
-import pandas as pd
 from ax.adapter.base import Adapter
 from ax.adapter.registry import Generators
 from ax.core.arm import Arm
@@ -23,26 +20,32 @@ from ax.generation_strategy.generation_strategy import GenerationStrategy
 from ax.storage.json_store.encoders import generation_strategy_to_dict
 from ax.storage.json_store.registry import CORE_DECODER_REGISTRY, CORE_ENCODER_REGISTRY
 
-from botorch_vecopt.algorithms.base import Algorithm
-from botorch_vecopt.ax import migration, pages, restoration
+from botorch_vecopt.ax import labels, migration, pages, restoration
+from botorch_vecopt.ax.objectives import question_of
 from botorch_vecopt.ax.run import replay_of
-from botorch_vecopt.domains.known import Known, read_known
-from botorch_vecopt.order.cone import Cone
+from botorch_vecopt.domains.known import Known
+from botorch_vecopt.engine.memory import Memory
+from botorch_vecopt.engine.state import RunState
+from botorch_vecopt.question.question import Unsaved
+from botorch_vecopt.question.settings import DEFAULT, Default, checked
 from botorch_vecopt.surrogates.external import Factory
-from botorch_vecopt.trials.replay import Functions, Replay, Stored
-from botorch_vecopt.trials.settings import Settings, pool_rows
+from botorch_vecopt.trials.replay import Stored
+from botorch_vecopt.trials.settings import Settings, TrialDoor
 
 _NAME = "ParetoSet"
 _MAX_PROBED = 64
 # These are kept apart from Ax's objects, since Ax compares and copies their attributes to store them.
 _ADAPTERS: dict[int, tuple[Data, Any, Adapter]] = {}
-_FUNCTIONS: dict[int, Functions] = {}
-_STATES: dict[int, str] = {}  # each experiment's newest state, which a new strategy takes over
+_SETTINGS: dict[int, Settings] = {}  # each strategy's, with the user's functions
+_LATEST: dict[int, tuple[Settings, str]] = {}  # each experiment's settings and state, for its next strategy
+
+labels.save_metadata_of(lambda experiment: id(experiment) in _LATEST)
 
 
-@lru_cache(maxsize=1)
-def _settings(text: str) -> Settings:
-    return Settings.from_dict(pages.unpack("settings", text)[0])
+def _put(registry: dict[int, Any], owner: object, value: Any) -> None:
+    if id(owner) not in registry:
+        weakref.finalize(owner, registry.pop, id(owner), None)
+    registry[id(owner)] = value
 
 
 class ParetoSetNode(GenerationNode):
@@ -73,8 +76,8 @@ class ParetoSetNode(GenerationNode):
         if cached is None or cached[0] is not data or cached[1] != inputs:
             finite = Data(df=data.full_df[np.isfinite(data.full_df["mean"])])
             adapter = Generators.BOTORCH_MODULAR(experiment=experiment, data=finite)
-            cached = _ADAPTERS[id(self)] = data, inputs, adapter
-            weakref.finalize(self, _ADAPTERS.pop, id(self), None)
+            cached = data, inputs, adapter
+            _put(_ADAPTERS, self, cached)
         return cached[2]
 
     @property
@@ -85,19 +88,23 @@ class ParetoSetNode(GenerationNode):
         return f"ParetoSetNode(name={self.name!r})"
 
 
-class ParetoSetStrategy(GenerationStrategy):
+class ParetoSetStrategy(TrialDoor, GenerationStrategy):
     """Finds the Pareto set under a cone, and ends the experiment when it is known.
 
     Objectives, signs, constraints and thresholds come from the experiment. When the run has ended,
-    ``get_next_trials`` raises Ax's ``OptimizationComplete``, and `get_result` gives the answer. The
-    arguments are those of `botorch_vecopt.Study`, except:
+    ``get_next_trials`` raises Ax's ``OptimizationComplete``, and `get_result` gives the answer.
+
+    A strategy that replaces another of ours changes the settings that it is given, and keeps the rest;
+    `botorch_vecopt.DEFAULT` removes one. The arguments are those of `botorch_vecopt.Study`, except:
 
     Args:
         pool: A DataFrame of parameterizations. By default a small finite space is enumerated, and any
             other is sampled, and then searched as the run goes.
         seed: By default it is drawn at the first suggestion, under the client's ``random_seed``.
         known: A dict of functions of a parameterization, by the name of the metric that each gives.
-        block: The key of a trial's ``run_metadata`` that holds the label of its block.
+        block: The key of a trial's ``run_metadata`` for the label of its block. The default is "block".
+        constraints: Bounds on metrics or on parameters, beside those that the experiment has.
+        exclude: Dicts of parameters. A point with all values of one of them is neither proposed nor ranked.
 
     Example::
 
@@ -107,73 +114,51 @@ class ParetoSetStrategy(GenerationStrategy):
 
     _has_pages = False
 
-    def __init__(
-        self,
-        algorithm: Algorithm[Any] | None = None,
-        cone: Cone | None = None,
-        epsilon: Any = None,
-        delta: float = 0.05,
-        guarantee: str = "cover",
-        pool: pd.DataFrame | None = None,
-        noise_std: Any = None,
-        max_evaluations: int | None = None,
-        seed: int | None = None,
-        model: Factory | None = None,
-        bounds: Any = None,
-        *,
-        known: Sequence[str] | Known | None = None,
-        max_replicates: int | None = None,
-        block: str = "block",
-    ) -> None:
-        rows = None if pool is None else pool_rows(pool)
-        settings = Settings(
-            algorithm,
-            cone,
-            epsilon,
-            delta,
-            guarantee,
-            rows,
-            noise_std,
-            max_evaluations,
-            seed,
-            model is not None,
-            bounds,
-            known=list(read_known(known)),
-            max_replicates=max_replicates,
-            block=block,
-        )
-        super().__init__(nodes=[ParetoSetNode(pages.pack("settings", {}))], name=_NAME)
-        pages.write(self, "settings", pages.pack("settings", settings.to_dict()))
-        self._assign(model=model, known=read_known(known))
+    def _set_up(self, changes: dict[str, Any]) -> None:
+        GenerationStrategy.__init__(self, nodes=[ParetoSetNode(pages.pack("settings", {}))], name=_NAME)
+        self._assign(Settings(changes=changes))
+
+    def _settings(self) -> Settings:
+        if id(self) not in _SETTINGS:
+            _put(_SETTINGS, self, migration.read_settings(pages.read(self, "settings")))
+        return _SETTINGS[id(self)]
+
+    def _assign(self, settings: Settings) -> None:
+        _put(_SETTINGS, self, settings)
+        pages.write(self, "settings", pages.pack("settings", settings.without_functions()))
+        if self._experiment is not None:
+            _put(_LATEST, self._experiment, (settings, pages.read(self, "state")))
+
+    def _stored(self) -> Stored | None:
+        """What the last suggestion stored."""
+        text = pages.read(self, "state")
+        return migration.read_state(text) if text else None
+
+    def _change(self, **changes: Any) -> None:
+        settings = self._settings()
+        self._assign(replace(settings, changes=settings.changes | checked(changes)))
 
     @property
     def model(self) -> Factory | None:
-        """The function that builds your own model.
-
-        It is never stored: assign it again to a loaded strategy.
-        """
-        return self._functions.model
+        """The function that builds your own model. It is never stored: assign it again after loading."""
+        settings = self._settings()
+        model = settings.changes.get("model", settings.question.model)
+        return None if isinstance(model, Default | Unsaved) else model
 
     @model.setter
     def model(self, factory: Factory | None) -> None:
-        self._assign(model=factory)
+        self._change(model=factory or DEFAULT)
 
     @property
     def known(self) -> Known:
-        """The functions of the known metrics. Like `model`, they are assigned again to a loaded strategy."""
-        return self._functions.known
+        """The functions of the known metrics. Like `model`, they are assigned again after loading."""
+        settings = self._settings()
+        known = settings.changes.get("known", settings.question.known)
+        return {} if isinstance(known, Default) else known
 
     @known.setter
     def known(self, functions: Known) -> None:
-        self._assign(known=read_known(functions))
-
-    @property
-    def _functions(self) -> Functions:
-        return _FUNCTIONS.get(id(self), Functions())
-
-    def _assign(self, **functions: Any) -> None:
-        _FUNCTIONS[id(self)] = replace(self._functions, **functions)
-        weakref.finalize(self, _FUNCTIONS.pop, id(self), None)
+        self._change(known={**self.known, **checked({"known": functions})["known"]})
 
     def __setattr__(self, name: str, value: Any) -> None:
         # Ax sets these two directly, in either order, when it loads a strategy or hands it to a client.
@@ -186,37 +171,22 @@ class ParetoSetStrategy(GenerationStrategy):
 
     def _attach(self, experiment: Experiment) -> None:
         """Mend an experiment that has just been loaded, or take over from its earlier strategy."""
-        migration.upgrade(self)
-        if id(experiment) not in _STATES and (notes := pages.read(self, "notes")):
-            restoration.restore(experiment, pages.unpack("notes", notes)[0])
-        self._keep(pages.read(self, "state") or _STATES.get(id(experiment), ""))
+        migration.move_to_pages(self)
+        state = pages.read(self, "state")
+        notes = pages.read(self, "notes")
+        if id(experiment) not in _LATEST:
+            if notes:
+                restoration.restore(experiment, pages.unpack("notes", notes)[0])
+        elif not notes:  # It has never been attached.
+            earlier, state = _LATEST[id(experiment)]
+            self._assign(_following(experiment, earlier, self._settings().changes))
+        self._keep(state)
 
     def _keep(self, state: str) -> None:
         """Store the state, and the notes on the experiment as it is now."""
-        if id(self.experiment) not in _STATES:
-            weakref.finalize(self.experiment, _STATES.pop, id(self.experiment), None)
-        _STATES[id(self.experiment)] = state
+        _put(_LATEST, self.experiment, (self._settings(), state))
         pages.write(self, "notes", pages.pack("notes", restoration.noted(self.experiment)))
         pages.write(self, "state", state)
-
-    def settings(self) -> Settings:
-        """The arguments, with the seed that the run has drawn if none was given."""
-        settings = _settings(pages.read(self, "settings"))
-        stored = self.stored() if settings.seed is None else None
-        return replace(settings, seed=stored.seed) if stored else settings
-
-    def stored(self) -> Stored | None:
-        """What the last suggestion stored."""
-        return Stored(**pages.unpack("state", text)[0]) if (text := pages.read(self, "state")) else None
-
-    def run(self, experiment: Experiment, settings: Settings, data: Data | None = None) -> Replay:
-        """The experiment as it stands, under these settings."""
-        if settings.has_model and self.model is None:
-            raise ValueError(
-                "This strategy was saved with a model of your own. Assign it again: "
-                "client._generation_strategy.model = factory."
-            )
-        return replay_of(experiment, settings, self.stored(), self._functions, data)
 
     def gen(
         self,
@@ -229,41 +199,53 @@ class ParetoSetStrategy(GenerationStrategy):
         """Up to ``num_trials`` trials, chosen together."""
         _check_request(experiment, n, fixed_features)
         self.experiment = experiment
-        start, settings = time.monotonic(), self.settings()
-        if settings.seed is None:  # A client with a random_seed has seeded NumPy's global generator.
-            settings = replace(settings, seed=int(np.random.randint(2**31 - 1)))
-        run = self.run(experiment, settings, data)
-        requests = run.engine.ask(max(num_trials, 1))
+        start = time.monotonic()
+        stored = self._stored()
+        if stored is None:  # A client with a random_seed has seeded NumPy's global generator.
+            stored = Stored(Memory(RunState()), seed=int(np.random.randint(2**31 - 1)))
+        replay = replay_of(experiment, self._settings(), stored, data=data)
+        replay.warn()
+        engine = replay.engine
+        arms = [arm for arm, _ in engine.ask(max(num_trials, 1))]
         runs = [
             GeneratorRun(
                 arms=[Arm(parameters=parameters)],
-                gen_time=(time.monotonic() - start) / len(requests),
+                gen_time=(time.monotonic() - start) / len(arms),
                 fit_time=0.0,
                 generator_key=_NAME,
                 generation_node_name=_NAME,
             )
-            for parameters in run.points.parameterizations(run.domain.points[[arm for arm, _ in requests]])
+            for parameters in replay.domain.facts.parameterizations(replay.domain.points[arms])
         ]
-        self._keep(pages.pack("state", vars(run.stored())))
+        self._keep(pages.pack("state", replay.stored()))
         pages.flush(self, "notes", "state")
         self._generator_runs.extend(runs)
         if runs:
             return [[generator_run] for generator_run in runs]
         # A runner will bring in the running trials anyway, and their results could reopen the question.
-        if run.engine.done and not (run.engine.run.ledger.pending and experiment.runner is not None):
+        if engine.done and not (engine.records.pending and experiment.runner is not None):
             raise OptimizationComplete("The run has ended. botorch_vecopt.ax.get_result gives the answer.")
         raise DataRequiredError("ParetoSetStrategy is waiting for the results of the running trials.")
 
     def current_generator_run_limit(self) -> tuple[int, bool]:
         """For ``AxClient``: how many trials can be made one by one, and whether the run has ended."""
-        engine = self.run(self.experiment, self.settings()).engine
-        done, count = engine.done, len(engine.ask(_MAX_PROBED))
+        engine = replay_of(self.experiment, self._settings(), self._stored()).engine
+        done = engine.done
+        count = len(engine.ask(_MAX_PROBED))
         return count if count < _MAX_PROBED else -1, done
 
     def clone_reset(self) -> "ParetoSetStrategy":
-        clone = ParetoSetStrategy(model=self.model, known=self.known)
-        pages.write(clone, "settings", pages.read(self, "settings"))
+        clone = ParetoSetStrategy()
+        clone._assign(self._settings())
         return clone
+
+
+def _following(experiment: Experiment, earlier: Settings, changes: dict[str, Any]) -> Settings:
+    """The settings of a strategy with these arguments, which takes over from one with the ``earlier``."""
+    try:
+        return Settings(question_of(experiment, earlier, {}), changes)
+    except (ValueError, UnsupportedError):  # There are no objectives yet, or they do not suit the earlier.
+        return Settings(earlier.question, earlier.changes | changes)
 
 
 def _check_request(experiment: Experiment, n: int | None, fixed: ObservationFeatures | None) -> None:

@@ -8,61 +8,68 @@ from ax.core.data import Data
 from ax.core.experiment import Experiment
 from ax.core.trial_status import TrialStatus
 
+from botorch_vecopt.ax.spaces import Conversion
+from botorch_vecopt.engine.rows import Status
+from botorch_vecopt.inputs.names import Name
 from botorch_vecopt.problem.constraints import Terms
-from botorch_vecopt.trials.records import Trials
+from botorch_vecopt.trials.reading import Trial, Trials
+from botorch_vecopt.trials.settings import TrialQuestion
 
-_PENDING = {TrialStatus.CANDIDATE, TrialStatus.STAGED, TrialStatus.RUNNING}
-_RETIRING = {TrialStatus.ABANDONED, TrialStatus.EARLY_STOPPED}
+_STATUS = {
+    TrialStatus.CANDIDATE: None,
+    TrialStatus.STAGED: None,
+    TrialStatus.RUNNING: None,
+    TrialStatus.COMPLETED: Status.COMPLETED,
+    TrialStatus.FAILED: Status.FAILED,
+    TrialStatus.EARLY_STOPPED: Status.STOPPED,
+    TrialStatus.ABANDONED: Status.ABANDONED,
+}
 _FINE = 1e-8  # the tolerance below which ten decimals are too few
 
 
 def read_trials(
-    experiment: Experiment, data: Data | None, metrics: list[Terms], epsilon: np.ndarray, block: str
+    experiment: Experiment,
+    data: Data | None,
+    question: TrialQuestion,
+    metrics: dict[Name, Terms],
+    conversion: Conversion,
 ) -> tuple[Trials, list[str], list[str]]:
     """An entry for each arm of each trial that is not stale. Only a completed one has values: its latest.
 
     Also returns the metrics that need more decimals than Ax's storage keeps: those that have them, and the
     rest.
     """
-    entries = [
-        (trial, arm)
-        for _, trial in sorted(experiment.trials.items())
-        if trial.status != TrialStatus.STALE
-        for arm in trial.arms
-    ]
-    retired = np.array(
-        [trial.status in _RETIRING or arm in trial.abandoned_arms for trial, arm in entries], dtype=bool
-    )
-    completed = (
-        np.array([trial.status == TrialStatus.COMPLETED for trial, _ in entries], dtype=bool) & ~retired
-    )
+    trials = []
+    arm_names = []
+    for index, trial in sorted(experiment.trials.items()):
+        for arm in trial.arms if trial.status in _STATUS else ():
+            status = Status.ABANDONED if arm in trial.abandoned_arms else _STATUS[trial.status]
+            closes = status in (Status.STOPPED, Status.ABANDONED)  # Ax never suggests such an arm again.
+            block = trial.run_metadata.get(question.block)
+            trials.append(Trial(index, conversion.read(arm.parameters), status, block, closes))
+            arm_names.append(arm.name)
+    completed = np.array([trial.status == Status.COMPLETED for trial in trials], dtype=bool)
     latest = _latest(experiment.lookup_data() if data is None else data)
-    values, variances = np.zeros((2, len(entries), len(metrics)))
+    values, variances = np.zeros((2, len(trials), len(metrics)))
     fine: list[str] = []
     coarse: list[str] = []
-    for column, terms in enumerate(metrics):
+    epsilon = question.problem.epsilon[question.problem.is_measured]
+    for column, terms in enumerate(metrics.values()):
         for name, weight in sorted(terms):
-            signature = experiment.metrics[name].signature
-            found = [latest.get((trial.index, arm.name, signature), (np.nan,) * 2) for trial, arm in entries]
-            exact = np.array(found).reshape(-1, 2)
+            signature = experiment.metrics[name].signature if name in experiment.metrics else name
+            cells = [(trial.number, arm, signature) for trial, arm in zip(trials, arm_names, strict=True)]
+            exact = np.array([latest.get(cell, (np.nan, np.nan)) for cell in cells]).reshape(-1, 2)
             exact[~completed | np.isinf(exact).any(1)] = np.nan
             stored = _as_stored(exact)
             if _tolerance(epsilon[column] / abs(weight), exact[:, 0]) < _FINE:
-                kept = np.allclose(exact[:, 0], stored[:, 0], rtol=1e-12, atol=0, equal_nan=True)
-                (coarse if kept else fine).append(name)
+                if np.allclose(exact[:, 0], stored[:, 0], rtol=1e-12, atol=0, equal_nan=True):
+                    coarse.append(name)
+                else:
+                    fine.append(name)
             mean, error = (exact if name in fine else stored).T
             values[:, column] += weight * mean
             variances[:, column] += (weight * error) ** 2
-    trials = Trials(
-        indices=np.array([trial.index for trial, _ in entries], dtype=int),
-        parameters=[arm.parameters for _, arm in entries],
-        pending=np.array([trial.status in _PENDING for trial, _ in entries], dtype=bool) & ~retired,
-        retired=retired,
-        values=values,
-        errors=np.where(np.isnan(values), np.nan, np.sqrt(variances)),
-        blocks=[trial.run_metadata.get(block) for trial, _ in entries],
-    )
-    return trials, fine, coarse
+    return Trials(trials, values, np.sqrt(variances)), fine, coarse
 
 
 def _latest(data: Data) -> dict[tuple[int, str, str], list[float]]:

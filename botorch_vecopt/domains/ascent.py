@@ -4,6 +4,7 @@ from collections.abc import Callable
 
 import numpy as np
 
+from botorch_vecopt.domains.sampling import moved
 from botorch_vecopt.domains.search_space import SearchSpace
 
 Criterion = Callable[[np.ndarray], np.ndarray]
@@ -21,27 +22,29 @@ def ascend(space: SearchSpace, criterion: Criterion, points: np.ndarray) -> tupl
     criterion. Unlike autograd they suit integers, any model, and functions of the user's. The steps are
     clipped and projected, so an optimum on a face, an edge or a corner is reached exactly.
     """
-    columns = np.array(
-        [k for k, p in enumerate(space.parameters) if p.ordered and p.pinned is None], dtype=int
-    )
-    sizes = np.array([space.parameters[column].size for column in columns])
-    values, each = criterion(points), np.arange(len(points))[:, None]
+    columns = np.flatnonzero([axis.ordered and axis.pinned is None for axis in space.axes])
+    sizes = np.array([space.axes[column].size for column in columns])
+    values = criterion(points)
+    each = np.arange(len(points))[:, None]
 
     def tried(steps: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The ``n × m × d`` points that ``n × m × columns`` steps lead to, and their ``n × m`` values."""
         moves = np.zeros((len(points), steps.shape[-2], space.width))
         moves[..., columns] = steps
-        found = space.moved(points.repeat(moves.shape[1], axis=0), moves.reshape(-1, space.width))
+        found = moved(space, points.repeat(moves.shape[1], axis=0), moves.reshape(-1, space.width))
         return found.reshape(moves.shape), criterion(found).reshape(moves.shape[:2])
 
     for width in _WIDTHS if len(columns) else ():
         widths = np.maximum(width, 1 / sizes)
         probes, probed = tried(np.vstack([np.diag(widths), -np.diag(widths)]))
         up, down = np.split(probed - values[:, None], 2, axis=1)
-        slope, curvature = (up - down) / 2, up + down
+        slope = (up - down) / 2
+        curvature = up + down
         newton = slope / np.maximum(-curvature, np.abs(slope) / _LONGEST + 1e-300)
         ahead, reached = tried((newton * widths * (np.maximum(up, down) > 0))[:, None] * _LENGTHS)
-        options, scores = np.hstack([points[:, None], probes, ahead]), np.c_[values, probed, reached]
+        options = np.hstack([points[:, None], probes, ahead])
+        scores = np.c_[values, probed, reached]
         best = scores.argmax(1, keepdims=True)
-        points, values = options[each, best][:, 0], scores[each, best][:, 0]
+        points = options[each, best][:, 0]
+        values = scores[each, best][:, 0]
     return points, values

@@ -1,8 +1,8 @@
 """The interface between a run and its arms."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 import torch
@@ -33,7 +33,11 @@ class Domain:
     has_features: bool = True
     has_targets: bool = False  # whether the ranked arms were given apart from the candidates
     known: Tensor | None = None  # K × k: the metrics that are known in advance
-    barred: np.ndarray | None = None  # the arms that break a filter
+    barred: np.ndarray | None = None  # K: the arms that break a constraint on what is known in advance
+    excluded: np.ndarray | None = None  # K: those that the question leaves out
+    unexplored: np.ndarray | None = None  # K: those on a branch that no trial has shown
+    inferred: bool = False  # whether the arms are only those that a program's trials have shown
+    exact: bool = True  # whether an arm that was never tried can be run as it stands
 
     def __len__(self) -> int:
         return len(self.features)
@@ -43,10 +47,28 @@ class Domain:
         """Whether the arms are a sample of a larger space, where no one of them is likely to be optimal."""
         return False
 
-    def climbed(
-        self, outlook: Outlook, improvement: Improvement, ranked: np.ndarray, generator: np.random.Generator
+    def holding(self, values: Mapping[str, Any]) -> np.ndarray:
+        """``K``: the arms that have these parameters' ``values``, where those are active."""
+        raise NotImplementedError
+
+    def with_held_points(
+        self, values: Mapping[str, Any], untried: np.ndarray, generator: np.random.Generator
     ) -> Self:
-        """This domain with worthwhile maxima of the ``improvement`` appended, or else itself."""
+        """This domain with more arms `holding` these values, if few of the ``K`` ``untried`` do."""
+        return self
+
+    def climbed(
+        self,
+        outlook: Outlook,
+        improvement: Improvement,
+        ranked: np.ndarray,
+        generator: np.random.Generator,
+        held: Mapping[str, Any] | None = None,
+    ) -> Self:
+        """This domain with worthwhile maxima of the ``improvement`` appended, or else itself.
+
+        The search starts from the arms ``ranked``, and keeps to any ``held`` values.
+        """
         return self
 
     def refined(

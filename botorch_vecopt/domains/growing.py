@@ -1,8 +1,7 @@
 """Arms that are points of a search space, and the searches that add to them."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
-from functools import partial
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import Any, Self
 
 import numpy as np
@@ -11,54 +10,101 @@ from torch import Tensor
 
 from botorch_vecopt.constants import FIRST_POOL, JOINING_GAINS
 from botorch_vecopt.domains.ascent import ascend
+from botorch_vecopt.domains.axis import categorical, encode
 from botorch_vecopt.domains.base import Domain, Outlook
-from botorch_vecopt.domains.known import Known, known_values
-from botorch_vecopt.domains.search_space import SearchSpace, keys
+from botorch_vecopt.domains.known import Known, known_constraints, known_values
+from botorch_vecopt.domains.sampling import every_point, near, sample, scattered
+from botorch_vecopt.domains.search_space import Parameters, SearchSpace, keys
 from botorch_vecopt.order.pareto import blocks, nondominated
 from botorch_vecopt.problem.draws import feasible_front
 from botorch_vecopt.problem.goal import Goal, deviations
 from botorch_vecopt.problem.improvement import Improvement
+from botorch_vecopt.problem.problem import Problem
 
 _SAMPLES, _ROUNDS, _MAX_ADDED = 512, 4, 32
 _RAW_SAMPLES, _STARTS = 128, 5
+_FEW_POINTS = FIRST_POOL // 8  # A pool with fewer that may be proposed gets more.
+_FEASIBILITY_ROUNDS = 24
 
 
 def first_pool(space: SearchSpace, seed: int) -> tuple[np.ndarray, bool]:
     """The ``n × d`` points to start from, and whether they are only a sample of the space."""
-    if (every := space.every()) is not None:
-        return every, False
-    return space.sample(FIRST_POOL, np.random.default_rng(seed)), True
+    if (points := every_point(space)) is not None:
+        return points, False
+    return sample(space, FIRST_POOL, np.random.default_rng(seed)), True
+
+
+@dataclass(frozen=True)
+class Facts:
+    """What is known of any point of a space, without evaluating it."""
+
+    space: SearchSpace
+    problem: Problem
+    known: Known
+    exclude: Sequence[Mapping[str, Any]] = ()  # A point that has all values of one of these is left out.
+    complete: Callable[[Parameters], Parameters] | None = None  # adds what a host derives from a point
+    ran_as: Mapping[bytes, Parameters] = field(default_factory=dict)  # by point: what its trial was given
+
+    def parameterizations(self, points: np.ndarray) -> list[Parameters]:
+        rows = self.space.parameterizations(points)
+        if self.complete is not None:
+            rows = [self.complete(row) for row in rows]
+        return [self.ran_as.get(key, row) for key, row in zip(keys(points), rows, strict=True)]
+
+    def known_at(self, points: np.ndarray) -> np.ndarray:
+        """``n × k``: the known metrics. They are NaN on a branch that no trial has shown."""
+        if not self.problem.known:
+            return np.empty((len(points), 0))
+        guessed = np.array([self.space.inferred and key not in self.ran_as for key in keys(points)])
+        return known_values(self.known, self.problem.known, self.parameterizations(points), guessed)
+
+    def excluded(self, points: np.ndarray) -> np.ndarray:
+        """``n``."""
+        excluded = np.zeros(len(points), dtype=bool)
+        for values in self.exclude:
+            excluded |= self.space.having(values, points)
+        return excluded
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class SpaceDomain(Domain):
     """Points of a space. If they are only a ``sample`` of it, the pool grows as the run goes."""
 
-    space: SearchSpace
+    facts: Facts
     points: np.ndarray  # K × d
     sample: bool
-    known_at: Callable[[np.ndarray], np.ndarray] | None = None  # ``n × d`` points to ``n × k`` known metrics
 
     @classmethod
-    def of(cls, space: SearchSpace, points: np.ndarray, sample: bool, outside: int = 0) -> Self:
+    def of(
+        cls, facts: Facts, points: np.ndarray, sample: bool, outside: int = 0, known: np.ndarray | None = None
+    ) -> Self:
         """The first ``outside`` of the ``K × d`` points only inform the model."""
-        features = torch.as_tensor(space.features(points), device="cpu")
+        space = facts.space
+        features = torch.as_tensor(encode(space.axes, points), device="cpu")
         arms = np.arange(outside, len(points))
+        known = facts.known_at(points) if known is None else known
+        barred = ~space.system.met(points) | ~known_constraints(facts.problem).met(known)
+        barred[:outside] = False
         return cls(
-            features, features, space.categorical, arms, arms, space=space, points=points, sample=sample
+            features=features,
+            linear_features=features,
+            categorical=categorical(space.axes),
+            candidates=arms,
+            ranked=arms,
+            known=features.new_tensor(np.nan_to_num(known)) if facts.problem.known else None,
+            barred=barred,
+            excluded=facts.excluded(points),
+            unexplored=np.isnan(known).any(1),
+            inferred=space.inferred,
+            exact=space.exact,
+            facts=facts,
+            points=points,
+            sample=sample,
         )
 
-    def knowing(
-        self,
-        known: Known,
-        names: Sequence[str],
-        parameterizations: Callable[[np.ndarray], list[dict[str, Any]]],
-    ) -> Self:
-        """This domain, with the metrics ``names`` known at every point of the space."""
-        if not names:
-            return self
-        known_at = partial(_known_at, known, names, parameterizations)
-        return replace(self, known_at=known_at, known=self.features.new_tensor(known_at(self.points)))
+    @property
+    def space(self) -> SearchSpace:
+        return self.facts.space
 
     @property
     def grows(self) -> bool:
@@ -67,54 +113,101 @@ class SpaceDomain(Domain):
     def _with(self, found: np.ndarray) -> Self:
         """This domain with those of the ``n × d`` points that it lacks, or else itself."""
         present = set(keys(self.points))
-        new = [
-            point for key, point in dict(zip(keys(found), found, strict=True)).items() if key not in present
-        ]
-        if not new:
+        distinct = dict(zip(keys(found), found, strict=True))
+        new = np.array([point for key, point in distinct.items() if key not in present])
+        if not len(new):
             return self
-        points = np.vstack([self.points, *new])
-        features = self.features.new_tensor(self.space.features(points))
-        arms, known = np.arange(self.candidates[0], len(points)), self._known(points[len(self) :])
-        known = None if known is None or self.known is None else torch.cat([self.known, known])
-        return replace(
-            self,
-            features=features,
-            linear_features=features,
-            candidates=arms,
-            ranked=arms,
-            points=points,
-            known=known,
-        )
+        known = None
+        if self.known is not None:
+            earlier = np.where(np.asarray(self.unexplored)[:, None], np.nan, self.known.numpy())
+            known = np.vstack([earlier, self.facts.known_at(new)])
+        outside = len(self) - len(self.candidates)
+        return self.of(self.facts, np.vstack([self.points, new]), self.sample, outside, known)
+
+    def with_feasible_points(self) -> Self:
+        """This domain with more points, if few of its sample meet the constraints on known metrics.
+
+        Random points are tried first, since they are spread evenly. The least violation is then followed.
+        """
+        system = known_constraints(self.facts.problem)
+        wanted = _FEW_POINTS - int(np.count_nonzero(~np.asarray(self.barred)[self.candidates]))
+        if not (self.sample and len(system.bounds)) or wanted <= 0:
+            return self
+        generator = np.random.default_rng([self.facts.problem.seed, len(self)])
+        points = self.points[self.candidates]
+        known = self.facts.known_at(points)
+        scale = system.margins(known).std(0) + 1e-300
+        found = points[:0]
+        for step in range(_FEASIBILITY_ROUNDS):
+            if step < _FEASIBILITY_ROUNDS // 3:
+                new = scattered(self.space, _SAMPLES, generator)
+            else:
+                margins = np.where(np.isnan(known).any(1), -np.inf, (system.margins(known) / scale).min(1))
+                leading = points[np.argsort(-margins)[: max(len(found), 2 * _STARTS)]]
+                new = near(self.space, leading, _SAMPLES, generator)
+            new_known = self.facts.known_at(new)
+            points = np.vstack([points, new])
+            known = np.vstack([known, new_known])
+            feasible = system.met(new_known) & ~np.isnan(new_known).any(1)
+            found = np.vstack([found, new[feasible]])
+            if len(found) >= FIRST_POOL // 2:
+                break
+        return self._with(found[:FIRST_POOL])
+
+    def holding(self, values: Mapping[str, Any]) -> np.ndarray:
+        return self.space.holding(values).contains(self.points)
+
+    def with_held_points(
+        self, values: Mapping[str, Any], untried: np.ndarray, generator: np.random.Generator
+    ) -> Self:
+        if not self.sample or np.count_nonzero(self.holding(values) & untried) >= _FEW_POINTS // 4:
+            return self
+        held = self.space.holding(values)
+        if any(np.isnan(axis.pinned) for axis in held.axes if axis.pinned is not None):
+            return self
+        found = sample(held, _FEW_POINTS, generator)
+        return self._with(found[self.space.contains(found)])
 
     def _predicted(self, outlook: Outlook, points: np.ndarray) -> tuple[Tensor, Tensor, Tensor]:
-        return outlook(self.features.new_tensor(self.space.features(points)), self._known(points))
-
-    def _known(self, points: np.ndarray) -> Tensor | None:
-        return None if self.known_at is None else self.features.new_tensor(self.known_at(points))
+        """The `Outlook` at ``n × d`` points. One that could not be ranked is not viable."""
+        features = self.features.new_tensor(encode(self.space.axes, points))
+        known = self.facts.known_at(points)
+        mean, covariance, viable = outlook(
+            features, None if self.known is None else features.new_tensor(np.nan_to_num(known))
+        )
+        unranked = np.isnan(known).any(1) | self.facts.excluded(points)
+        return mean, covariance, viable & torch.as_tensor(~unranked, device=viable.device)
 
     def climbed(
-        self, outlook: Outlook, improvement: Improvement, ranked: np.ndarray, generator: np.random.Generator
+        self,
+        outlook: Outlook,
+        improvement: Improvement,
+        ranked: np.ndarray,
+        generator: np.random.Generator,
+        held: Mapping[str, Any] | None = None,
     ) -> Self:
         def criterion(points: np.ndarray) -> np.ndarray:
             mean, covariance, viable = self._predicted(outlook, points)
             return (improvement(mean, covariance) - 1e9 * ~viable).cpu().numpy()
 
+        space = self.space.holding(held) if held else self.space
         points = self.points[ranked[-2 * _RAW_SAMPLES :]]
         values = criterion(points)
+        leading = points[np.argsort(-values)[:_STARTS]]
         raw = np.vstack(
-            [
-                self.space.near(points[np.argsort(-values)[:_STARTS]], _RAW_SAMPLES, generator),
-                self.space.scattered(_RAW_SAMPLES, generator),
-            ]
+            [near(space, leading, _RAW_SAMPLES, generator), scattered(space, _RAW_SAMPLES, generator)]
         )
-        points, values = np.vstack([points, raw]), np.append(values, criterion(raw) if len(raw) else [])
-        found = ascend(self.space, criterion, self._starts(points, values))[0]
+        if len(raw):
+            points = np.vstack([points, raw])
+            values = np.append(values, criterion(raw))
+        found = ascend(space, criterion, self._starts(points, values))[0]
         mean, covariance, viable = self._predicted(outlook, found)
-        return self._with(found[(improvement.worthwhile(mean, covariance) & viable).cpu().numpy()])
+        worthwhile = improvement.worthwhile(mean, covariance) & viable
+        return self._with(found[worthwhile.cpu().numpy()])
 
     def _starts(self, points: np.ndarray, values: np.ndarray) -> np.ndarray:
         """The best few of ``n × d`` points, no two of them close together."""
-        features = self.space.features(points)
+        features = encode(self.space.axes, points)
         picks: list[np.intp] = []
         while len(picks) < _STARTS and values.max() > -np.inf:
             picks.append(values.argmax())
@@ -150,28 +243,19 @@ class SpaceDomain(Domain):
     ) -> tuple[np.ndarray, Tensor]:
         """Evolve ``n × d`` points with ``2 × n × R`` scores towards the expected and the optimistic front."""
         for step in range(_ROUNDS + 1):
-            new = (
-                self.space.near(points, _SAMPLES, generator)
-                if step
-                else self.space.scattered(_SAMPLES, generator)
-            )
+            if step:
+                new = near(self.space, points, _SAMPLES, generator)
+            else:
+                new = scattered(self.space, _SAMPLES, generator)
             if len(new):
                 points = np.vstack([points, new])
                 scores = torch.cat([scores, self._scores(outlook, goal, new)], 1)
             best = feasible_front(scores, goal.num_facets).any(0)
             if not best.any():  # Nothing looks feasible yet: follow the least violation.
                 best[scores[1, :, goal.num_facets :].amin(1).topk(min(8, len(points))).indices] = True
-            points, scores = points[best.numpy()], scores[:, best]
+            points = points[best.numpy()]
+            scores = scores[:, best]
         return points, scores
-
-
-def _known_at(
-    known: Known,
-    names: Sequence[str],
-    parameterizations: Callable[[np.ndarray], list[dict[str, Any]]],
-    points: np.ndarray,
-) -> np.ndarray:
-    return known_values(known, names, parameterizations(points))
 
 
 def _spread(goal: Goal, scores: Tensor, front: Tensor, gain: float) -> list[int]:
@@ -179,7 +263,9 @@ def _spread(goal: Goal, scores: Tensor, front: Tensor, gain: float) -> list[int]
 
     A bound on each miss orders them, so that no solver is called for a pair of points.
     """
-    distance, own, front = goal.geometry.distance, scores[:, : goal.num_facets], front[:, : goal.num_facets]
+    distance = goal.geometry.distance
+    own = scores[:, : goal.num_facets]
+    front = front[:, : goal.num_facets]
 
     def missed(points: Tensor, by: Tensor) -> Tensor:
         excess = (points[:, None] - by).clamp_min(0)

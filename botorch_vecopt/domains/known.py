@@ -6,41 +6,42 @@ from typing import Any
 import numpy as np
 
 from botorch_vecopt.inputs.numbers import as_numbers
-from botorch_vecopt.problem.constraints import listed
+from botorch_vecopt.problem.constraints import LinearSystem
+from botorch_vecopt.problem.problem import Problem
 
-Known = dict[str, Callable[[dict[Any, Any]], float] | None]
+Known = Mapping[str, Callable[[dict[Any, Any]], float] | None]
 """Each one's function, or None if it is the column or the parameter of that name."""
-
-
-def read_known(given: Any) -> Known:
-    """A front door's ``known`` argument: names, or a dict of functions by name."""
-    known = dict(given) if isinstance(given, Mapping) else dict.fromkeys(listed(given))
-    if not all(
-        isinstance(name, str) and (source is None or callable(source)) for name, source in known.items()
-    ):
-        raise ValueError(
-            f"known must list columns of the pool, or be a dict of functions by name; got {given!r}."
-        )
-    return known
 
 
 def check_known(known: Known, columns: Collection[Any]) -> None:
     if lacking := [name for name, source in known.items() if source is None and name not in columns]:
         raise ValueError(
             f"known names {lacking[0]!r}, which is not among {list(columns)}. If it is a function, give "
-            f"known={{{lacking[0]!r}: function}}. Functions are never saved, so give it again after loading: "
-            "to a new ParetoSetSampler, or as client._generation_strategy.known."
+            f"known={{{lacking[0]!r}: function}}. A function is never saved, so give it again after loading."
         )
 
 
-def known_values(known: Known, names: Sequence[str], rows: Sequence[dict[Any, Any]]) -> np.ndarray:
-    """``n × k``: these metrics at ``n`` parameterizations."""
+def known_values(
+    known: Known, names: Sequence[str], rows: Sequence[dict[Any, Any]], guessed: np.ndarray | None = None
+) -> np.ndarray:
+    """``n × k``: these metrics at ``n`` parameterizations.
+
+    A row that is ``guessed`` may lie on a branch that no trial has shown, and so lack parameters. It gets
+    NaN where a metric needs one of those.
+    """
     values = np.empty((len(rows), len(names)))
     for column, name in zip(values.T, names, strict=True):
         source = known[name]
-        column[:] = finite(
-            [source(dict(row)) if source else row.get(name) for row in rows], name, rows.__getitem__
-        )
+        found: dict[int, Any] = {}
+        for index, row in enumerate(rows):
+            try:
+                found[index] = row.get(name) if source is None else source(dict(row))
+            except (LookupError, TypeError):
+                if guessed is None or not guessed[index]:
+                    raise
+        places = list(found)
+        column[:] = np.nan
+        column[places] = finite(list(found.values()), name, [rows[index] for index in places].__getitem__)
     return values
 
 
@@ -52,3 +53,9 @@ def finite(given: Any, name: str, describe: Callable[[int], Any]) -> np.ndarray:
     if len(wrong := np.flatnonzero(~np.isfinite(values))):
         raise ValueError(f"The known metric {name!r} is missing or infinite at {describe(wrong[0])}.")
     return values
+
+
+def known_constraints(problem: Problem) -> LinearSystem:
+    """The constraints that name only known metrics, over the columns of `known_values`."""
+    constraints = [each for each in problem.constraints if set(each.weights) <= set(problem.known)]
+    return LinearSystem(constraints, problem.known)

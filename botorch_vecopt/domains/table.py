@@ -1,4 +1,4 @@
-"""The user's table of arms: checked, extended and stored."""
+"""The user's table of arms: checked and extended."""
 
 import warnings
 from collections.abc import Sequence
@@ -147,28 +147,3 @@ def _appended(old: pd.Series, new: pd.Series, what: str) -> Any:
     if old.cat.ordered and (unseen := list(joined.categories[len(known) :])):
         raise ValueError(f"{what} has levels with no place in the pool's order: {unseen}.")
     return joined.set_ordered(old.cat.ordered)
-
-
-def table_to_dict(table: pd.DataFrame) -> dict[str, Any]:
-    return {
-        "rows": len(table),
-        "columns": [{"name": name, **_column_to_dict(column)} for name, column in table.items()],
-    }
-
-
-def _column_to_dict(column: pd.Series) -> dict[str, Any]:
-    if isinstance(column.dtype, pd.CategoricalDtype):
-        levels = column.cat.categories.tolist()
-        return {"values": column.cat.codes.to_numpy(), "levels": levels, "ordered": column.cat.ordered}
-    return {"cells": column.tolist()} if column.dtype == object else {"values": column.to_numpy()}
-
-
-def table_from_dict(data: dict[str, Any]) -> pd.DataFrame:
-    columns = {column["name"]: _column_from_dict(column) for column in data["columns"]}
-    return pd.DataFrame(columns, index=pd.RangeIndex(data["rows"]))
-
-
-def _column_from_dict(data: dict[str, Any]) -> Any:
-    if "levels" in data:
-        return pd.Categorical.from_codes(data["values"], data["levels"], data["ordered"])
-    return pd.Series(data["cells"], dtype=object) if "cells" in data else data["values"]

@@ -69,13 +69,14 @@ class Design:
 
     def lone_values(self, evidence: Evidence, fit: Fit | None, answer: np.ndarray) -> np.ndarray:
         """The arms that a certificate for ``answer`` may not leave at one noisy value."""
-        returned, odd = np.isin(evidence.arms, answer), self._odd(evidence, fit)
+        returned = np.isin(evidence.arms, answer)
+        odd = self._odd(evidence, fit)
         if fit is not None:
             returned &= np.isin(evidence.arms, fit.unexplained)
         stated = (evidence.source == "stated") & evidence.expected.any(0)
         doubted = (returned | odd)[:, None] & evidence.learned | returned[:, None] & stated
         lone = ((self.tally.counts == 1) & doubted & ~evidence.doubtful).any(1)
-        return evidence.arms[lone & self.available[evidence.arms]]
+        return evidence.arms[lone]
 
     def _odd(self, evidence: Evidence, fit: Fit | None) -> np.ndarray:
         """``n``: the arms whose value may be a jump. With no model to check them against, all."""

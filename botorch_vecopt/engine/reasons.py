@@ -1,12 +1,15 @@
 """Why a run stands as it does, and what to do next, in plain words."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from itertools import compress
 
 import numpy as np
 import torch
 
 from botorch_vecopt.constants import LONGEST_LIST
 from botorch_vecopt.engine.result import label
+from botorch_vecopt.engine.run import Run
+from botorch_vecopt.engine.standing import WITHHELD, Standing, having
 from botorch_vecopt.engine.step import Step
 from botorch_vecopt.inference.answer import Answer
 
@@ -18,43 +21,59 @@ _MAX_NAMED, _MAX_PAIRS = 12, 5
 
 def numbered(noun: str, numbers: np.ndarray) -> str:
     """Such as "arm 3", or "arms 3, 5 and 7"."""
-    words = [
-        *map(str, numbers[:_MAX_NAMED]),
-        *[f"{len(numbers) - _MAX_NAMED} more"] * (len(numbers) > _MAX_NAMED),
-    ]
-    return f"{noun} {words[0]}" if len(words) == 1 else f"{noun}s {', '.join(words[:-1])} and {words[-1]}"
+    words = [str(number) for number in numbers[:_MAX_NAMED]]
+    if len(numbers) > _MAX_NAMED:
+        words.append(f"{len(numbers) - _MAX_NAMED} more")
+    if len(words) == 1:
+        return f"{noun} {words[0]}"
+    return f"{noun}s {', '.join(words[:-1])} and {words[-1]}"
 
 
 def reason(step: Step, answer: Answer | None, name: Naming) -> str:
-    run, stop = step.run, step.stop
-    nothing = bool(answer and run.problem.constraints and not len(answer.indices))
+    return " ".join([*_verdict(step, answer, name), *_caveats(step.run, name)])
+
+
+def _verdict(step: Step, answer: Answer | None, name: Naming) -> Iterator[str]:
+    run = step.run
+    stop = step.stop
+    nothing_feasible = bool(answer and run.problem.constraints and not len(answer.indices))
     if stop is None:
-        ending = _ending(step)
-        text = f"Not certified: {ending or 'the run has not finished'}." + " No arm seems feasible." * nothing
-        text += _undecided(step, answer, name) if ending and answer and not _too_long(answer) else ""
-    elif stop.basis == "heuristic":
-        text = "Not certified: no arm is undecided, but these settings carry no guarantee."
-    else:
-        grounds = "by PaVeBa's theorem" if stop.basis == "theorem" else "under the posterior"
-        grounds += ", which takes the means as linear" * (run.surrogate.form == "linear")
-        claim = "no arm is feasible" if nothing else run.guarantee.claim
-        text = f"Certified {grounds}: {claim}, with probability at least {1 - run.problem.delta:.10g}."
-    if stop is not None and stop.basis != "heuristic" and run.domain.grows:
-        found = "a fresh search of the space found nothing likely to improve on it by epsilon"
-        beyond = found if run.surrogate.form == "smooth" else "nothing else was searched"
-        text += f" This covers the final pool of {len(run.domain.ranked)} points; {beyond}."
-    if len(run.set_aside):
-        text += f" This leaves out {name(run.set_aside)}, set aside after failing."
-    text += f" It leaves out {len(run.cut_off)} more arms that lie among failures." * bool(len(run.cut_off))
-    for count, cause in (
-        (len(run.ledger.excluded), "are excluded"),
-        (len(run.barred), "break a constraint on known values"),
-    ):
-        text += f" {count} of the arms {cause}." * bool(count)
+        ending = _ending(step, name)
+        yield f"Not certified: {ending or 'the run has not finished'}."
+        if nothing_feasible:
+            yield "No arm seems feasible."
+        if ending and answer and not _too_long(answer):
+            yield from _undecided(step, answer, name)
+        return
+    if stop.basis == "heuristic":
+        yield "Not certified: no arm is undecided, but these settings carry no guarantee."
+        return
+    grounds = "by PaVeBa's theorem" if stop.basis == "theorem" else "under the posterior"
+    if run.surrogate.form == "linear":
+        grounds += ", which takes the means as linear"
+    claim = "no arm is feasible" if nothing_feasible else run.guarantee.claim
+    yield f"Certified {grounds}: {claim}, with probability at least {1 - run.problem.delta:.10g}."
+    if run.domain.grows:
+        beyond = "nothing else was searched"
+        if run.surrogate.form == "smooth":
+            beyond = "a fresh search of the space found nothing likely to improve on it by epsilon"
+        yield f"This covers the final pool of {len(run.domain.ranked)} points; {beyond}."
+
+
+def _caveats(run: Run, name: Naming) -> Iterator[str]:
+    """What the answer leaves out, and where the data overruled a setting."""
+    arms = np.bincount(run.standing, minlength=len(Standing))
+    if arms[Standing.SET_ASIDE]:
+        yield f"This leaves out {name(run.set_aside)}, set aside after failing."
+    if arms[Standing.CUT_OFF]:
+        yield f"It leaves out {arms[Standing.CUT_OFF]} more arms that lie among failures."
+    if arms[Standing.EXCLUDED]:
+        yield f"{arms[Standing.EXCLUDED]} of the arms are excluded."
+    if arms[Standing.BARRED]:
+        yield f"{arms[Standing.BARRED]} of the arms break a constraint on known values."
     contradicted = np.flatnonzero(run.data.evidence.contradicted) if run.informed else ()
     if names := [label(run.problem.measured[index]) for index in contradicted]:
-        text += f" The repeats of {names} contradict the stated noise, so their own larger scatter was used."
-    return text
+        yield f"The repeats of {names} contradict the stated noise, so their own larger scatter was used."
 
 
 def advice(step: Step, answer: Answer | None) -> str:
@@ -67,7 +86,7 @@ def advice(step: Step, answer: Answer | None) -> str:
         return ""
     listed = run.ready and len(answer.indices) and not run.problem.exact
     take = "take the short list if that loss is acceptable, or " if listed else ""
-    more = "raise max_evaluations" if run.ledger.count >= run.budget else "go on"
+    more = "raise max_evaluations" if run.records.count >= run.budget else "go on"
     return f"Next: {take}{more}. forecast says how far a certificate is; a larger epsilon brings it nearer."
 
 
@@ -77,27 +96,32 @@ def _too_long(answer: Answer) -> bool:
     return is_list and len(answer.indices) >= LONGEST_LIST and not answer.hopeful
 
 
-def _ending(step: Step) -> str | None:
+def _ending(step: Step, name: Naming) -> str | None:
     """Why a run ended without an answer, if it has."""
-    run, ledger = step.run, step.run.ledger
-    if ledger.count >= run.budget:
+    run = step.run
+    if run.records.count >= run.budget:
         return f"the budget of {run.budget} evaluations (max_evaluations) is spent"
     if not (run.stalled or step.exhausted):
         return None
-    if np.isin(run.domain.ranked, run.withheld).all() or np.isin(run.domain.candidates, run.withheld).all():
+    withheld = having(run.standing, *WITHHELD)
+    if withheld[run.domain.ranked].all() or withheld[run.domain.candidates].all():
         return "no arm is left"
-    if not (ledger.distinct and len(run.ranked)):
+    if not (run.ledger.distinct and len(run.ranked)):
         return "every arm failed"
-    if not run.stalled:
-        return "no evaluation is left that could say more"
-    count = ledger.spell.total()
-    lacking = [
-        run.problem.measured[index] for index in np.flatnonzero(np.isnan(ledger.values[-count:]).all(0))
-    ]
-    return f"the last {count} evaluations gave no value of {lacking}. The run goes on once one does"
+    if run.stalled:
+        count = run.ledger.streak.total()
+        missing = np.isnan(run.records.values[-count:]).all(0)
+        lacking = list(compress(run.problem.measured, missing))
+        return f"the last {count} evaluations gave no value of {lacking}. The run goes on once one does"
+    if len(step.blocking):
+        return (
+            f"a certificate needs repeats of {name(step.blocking)}, which may not be proposed again after "
+            "being stopped or abandoned. The run goes on if you add such results yourself"
+        )
+    return "no evaluation is left that could say more"
 
 
-def _undecided(step: Step, answer: Answer, name: Naming) -> str:
+def _undecided(step: Step, answer: Answer, name: Naming) -> Iterator[str]:
     """What lies behind most of the remaining doubt: close calls between evaluated arms, or arms never run."""
     contrasts = answer.contrasts()
     pairs = torch.stack([contrasts.first, contrasts.second], 1).sort(1).values
@@ -106,12 +130,15 @@ def _undecided(step: Step, answer: Answer, name: Naming) -> str:
     arms = pairs.cpu().numpy()
     measured = (step.run.counts[arms] > 0).all(1)
     if weights[~measured].sum() > 0.5:
-        return " Arms that were never evaluated could still be better."
-    close = [
-        index for index in np.argsort(-weights) if measured[index] and weights[index] >= weights.max() / 10
-    ]
-    phrases = [
-        name(np.unique(arms[i])) + " against its constraints" * bool(arms[i, 0] == arms[i, 1])
-        for i in close[:_MAX_PAIRS]
-    ]
-    return f" Tied, or too close to call: {'; '.join(phrases)}." if phrases else ""
+        yield "Arms that were never evaluated could still be better."
+        return
+    order = np.argsort(-weights)
+    close = order[measured[order] & (weights[order] >= weights.max(initial=0) / 10)]
+    phrases = []
+    for first, second in arms[close[:_MAX_PAIRS]]:
+        if first == second:
+            phrases.append(f"{name(np.array([first]))} against its constraints")
+        else:
+            phrases.append(name(np.array([first, second])))
+    if phrases:
+        yield f"Tied, or too close to call: {'; '.join(phrases)}."

@@ -10,8 +10,9 @@ import pandas as pd
 from botorch_vecopt.engine.shortlist import Lister, Shortlist
 from botorch_vecopt.inference.shortlist import Listing
 from botorch_vecopt.inputs.names import Name
+from botorch_vecopt.inputs.numbers import whole_number
 from botorch_vecopt.order.cone import Cone
-from botorch_vecopt.problem.problem import Problem, whole_number
+from botorch_vecopt.problem.problem import Problem
 
 LISTED = 3  # the arms on a short list, unless another number is asked for
 _SHOWN, _SHOWN_FEATURES = 12, 12

@@ -1,10 +1,10 @@
 """A run at one moment, and what follows from it without any decision."""
 
-import copy
 import zlib
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cache, cached_property
+from itertools import compress
 from typing import Any, Self
 
 import numpy as np
@@ -16,15 +16,18 @@ from botorch_vecopt.constants import FAILURES, OUTAGE_BOUNDS, SEARCH_FAILURE_MAR
 from botorch_vecopt.domains.base import Domain
 from botorch_vecopt.engine.design import Design, design_for
 from botorch_vecopt.engine.ledger import Ledger
-from botorch_vecopt.engine.state import Plan, RunState
+from botorch_vecopt.engine.records import Records
+from botorch_vecopt.engine.standing import AVAILABLE, RANKED, Standing, having
+from botorch_vecopt.engine.state import Plan, RunState, Unit
 from botorch_vecopt.engine.viability import Viability
-from botorch_vecopt.inference.context import Context, Request
+from botorch_vecopt.inference.context import Context
+from botorch_vecopt.inputs.names import Name
 from botorch_vecopt.models.learning import Fit
 from botorch_vecopt.observations.evidence import Evidence
 from botorch_vecopt.observations.tally import Tally
 from botorch_vecopt.problem.guarantees import Guarantee
 from botorch_vecopt.problem.problem import Problem
-from botorch_vecopt.problem.units import quartile_units, stand_in_units
+from botorch_vecopt.problem.units import quartile_units, stand_in_units, stated_units
 from botorch_vecopt.surrogates.base import Data, Surrogate
 from botorch_vecopt.surrogates.beliefs.adjusted import with_known, with_offset
 from botorch_vecopt.surrogates.beliefs.base import Belief
@@ -41,58 +44,85 @@ class Posterior:
 
 @dataclass(frozen=True)
 class Run:
-    """All that the next step depends on. Once its ledger has changed, a run is replaced, not read."""
+    """All that the next step depends on."""
 
     problem: Problem
     algorithm: Algorithm[Any]
     surrogate: Surrogate
     domain: Domain
-    ledger: Ledger
+    records: Records
     state: RunState
+
+    @property
+    def ledger(self) -> Ledger:
+        return self.records.ledger
+
+    def with_state(self, state: RunState) -> Self:
+        return replace(self, state=state)
 
     def following(self, plan: Plan, **changes: Any) -> Self:
         """This run with another plan, and any other ``changes`` to its state."""
         return replace(self, state=replace(self.state, plan=plan, **changes))
 
-    def frozen(self) -> Self:
-        """A copy that later results do not reach."""
-        return replace(self, ledger=copy.deepcopy(self.ledger))
-
     def with_valid_plan(self) -> Self:
         """A plan is for certain arms, and goes when others are left out."""
-        left_out = zlib.crc32(
-            np.append(self.left_out, sorted(self.ledger.retired | self.ledger.closed))
-            .astype(np.int64)
-            .tobytes()
-        )
-        return self if left_out == self.state.left_out else self.following(Plan(), left_out=left_out)
+        left_out = np.flatnonzero(having(self.standing, Standing.CLOSED) | (self.standing > Standing.OUTSIDE))
+        checksum = zlib.crc32(left_out.astype(np.int64).tobytes())
+        return self if checksum == self.state.left_out else self.following(Plan(), left_out=checksum)
+
+    @property
+    def open_metrics(self) -> list[Name]:
+        """The metrics whose units the question leaves to the data."""
+        return list(compress(self.problem.metrics, np.isnan(stated_units(self.problem))))
+
+    @cached_property
+    def units(self) -> np.ndarray:
+        """``T``: each metric's ε, or its scale where ε is 0; NaN until the data fix it."""
+        stated = stated_units(self.problem)
+        fixed = [self.state.units.get(name, Unit(np.nan)).size for name in self.problem.metrics]
+        return np.where(np.isnan(stated), fixed, stated)
+
+    def _units_from(self, rows: int) -> dict[Name, Unit]:
+        """The units that the first so many rows fix."""
+        if not (rows := min(rows, self.records.count)):
+            return {}
+        sizes = quartile_units(np.full(len(self.problem.metrics), np.nan), self.values[:rows])
+        found = dict(zip(self.problem.metrics, sizes.tolist(), strict=True))
+        return {name: Unit(found[name], rows) for name in self.open_metrics if not np.isnan(found[name])}
+
+    def units_anew(self, units: dict[Name, Unit]) -> dict[Name, Unit]:
+        """These units after results have changed: each is fixed again, by as many rows as before."""
+        kept = {}
+        for name, unit in units.items():
+            if not unit.rows:
+                kept[name] = unit
+            elif self.ready and (again := self._units_from(unit.rows).get(name)):
+                kept[name] = again
+        return kept
 
     def with_units(self) -> Self:
         """Once the initial design is in, the data fix the units that were not given."""
-        if not (np.isnan(self.state.units).any() and self.ready):
+        if not (np.isnan(self.units).any() and self.ready):
             return self
-        count = units_sample(self.ledger.count)
-        units = quartile_units(self.state.units, self.values[:count])
-        return (
-            self
-            if np.array_equal(units, self.state.units, True)
-            else self.following(self.state.plan, units=units, sampled=count)
-        )
+        units = self._units_from(units_sample(self.records.count)) | self.state.units
+        return self if units == self.state.units else self.with_state(replace(self.state, units=units))
 
     @property
     def values(self) -> np.ndarray:
-        """``rows × T``: the ledger's values, with the known metrics of their arms."""
-        ledger, known = self.ledger, self.domain.known
-        return (
-            ledger.values
-            if known is None
-            else self.problem.widened(ledger.values, known.cpu().numpy()[ledger.arms])
-        )
+        """``rows × T``: the values told, with the known metrics of their arms."""
+        if self.domain.known is None:
+            return self.records.values
+        return self.problem.widened(self.records.values, self.domain.known.cpu().numpy()[self.records.arms])
 
     @property
     def budget(self) -> int:
         default = max(100_000, 100 * len(self.domain.candidates)) if self.domain.has_features else 1_000_000
         return self.problem.max_evaluations or default
+
+    @property
+    def budget_left(self) -> int:
+        """The evaluations that may still be asked for."""
+        return self.budget - self.records.count - len(self.records.pending)
 
     @property
     def max_arms(self) -> float:
@@ -101,7 +131,8 @@ class Run:
     @cached_property
     def resolution(self) -> np.ndarray:
         """``T``: the units, with stand-ins for those that are still open."""
-        return stand_in_units(self.state.units, self.values)
+        units = self.units
+        return stand_in_units(units, self.values) if np.isnan(units).any() else units
 
     @cached_property
     def guarantee(self) -> Guarantee:
@@ -110,15 +141,11 @@ class Run:
     @cached_property
     def data(self) -> Data:
         """Inside a failing region, the other values of an incomplete row are not to be trusted."""
-        ledger, tally = self.ledger, self.ledger.tally
+        tally = self.ledger.tally
         if self.viability is not None:
-            trusted = ~np.isin(ledger.arms, self.viability.failing)
-            tally = Tally.of(
-                ledger.arms[trusted],
-                ledger.values[trusted],
-                ledger.errors[trusted],
-                None if tally.blocks is None else tally.blocks[trusted],
-            )
+            rows = self.records.rows[~np.isin(self.records.arms, self.viability.failing)]
+            blocks = rows["block"] if self.ledger.blocked else None
+            tally = Tally.of(rows["arm"], rows["values"], rows["errors"], blocks)
         measured = self.problem.is_measured
         return Data(
             self.problem,
@@ -129,94 +156,98 @@ class Run:
         )
 
     @cached_property
-    def used(self) -> np.ndarray:
-        """``K × T``: each arm's evaluations of each measured metric. A failure uses one up too."""
-        ledger, tally = self.ledger, self.ledger.tally
-        used, failed = np.zeros((len(self.domain), ledger.values.shape[1]), dtype=int), ledger.failed
-        used[tally.arms] = tally.counts
-        np.add.at(used, ledger.arms[failed], np.isnan(ledger.values[failed]))
-        return used
-
-    @cached_property
     def counts(self) -> np.ndarray:
         """``K``: each arm's complete evaluations."""
-        counts, tally = np.zeros(len(self.domain), dtype=int), self.ledger.tally
+        tally = self.ledger.tally
+        counts = np.zeros(len(self.domain), dtype=int)
         counts[tally.arms] = tally.counts.min(1)
         return counts
 
     @cached_property
     def viability(self) -> Viability | None:
         smooth = self.surrogate.form == "smooth" and not self.domain.has_targets
-        return Viability.of(self.domain, self.ledger, self.counts) if smooth and self.ledger.spells else None
+        if not (smooth and self.ledger.strikes):
+            return None
+        return Viability.of(self.domain, self.records, self.counts, self.closed)
 
     @cached_property
-    def cut_off(self) -> np.ndarray:
-        """The candidates that are given up for lying in a failing region."""
-        if self.viability is None:
-            return np.empty(0, dtype=int)
-        return np.setdiff1d(np.intersect1d(self.viability.excluded(), self.domain.candidates), self.set_aside)
+    def replicates_left(self) -> np.ndarray | None:
+        """``K × T``: what is left of each arm's evaluations, if they are finite. A failure uses one."""
+        if (limit := self.problem.noise.max_replicates) is None:
+            return None
+        tally = self.ledger.tally
+        left = np.full((len(self.domain), len(self.records.metrics)), limit)
+        left[tally.arms] -= tally.counts
+        if self.ledger.failures:
+            lacking = self.records.rows[self.records.unsuccessful]
+            np.subtract.at(left, lacking["arm"], np.isnan(lacking["values"]))
+        return left
+
+    @cached_property
+    def closed(self) -> np.ndarray:
+        """The arms that may not be proposed again.
+
+        One that was stopped early would be stopped again, unless noise had a part in that.
+        """
+        tries = FAILURES if self.problem.noise.variance.any() else 1
+        stopped = {arm for arm, count in self.ledger.stops.items() if count >= tries}
+        return np.array(sorted(self.records.closed | stopped), dtype=int)
+
+    @cached_property
+    def standing(self) -> np.ndarray:
+        """``K``: each arm's `Standing`. A later line here overrules an earlier one."""
+        domain = self.domain
+        standing = np.full(len(domain), Standing.OUTSIDE, dtype=np.int8)
+        standing[domain.ranked] = Standing.TARGET
+        evaluable = standing[domain.candidates]
+        standing[domain.candidates] = np.where(evaluable == Standing.TARGET, Standing.OPEN, Standing.HELPER)
+
+        def change(arms: np.ndarray | list[int], new: Standing, *old: Standing) -> None:
+            if len(arms):
+                standing[arms] = np.where(having(standing[arms], *old), new, standing[arms])
+
+        if domain.unexplored is not None:
+            change(domain.unexplored, Standing.UNEXPLORED, Standing.OPEN)
+        failed = [*self.ledger.set_aside, *self.closed[self.counts[self.closed] == 0]]
+        change(failed, Standing.SET_ASIDE, *AVAILABLE)
+        if self.viability is not None:
+            change(self.viability.broken, Standing.SET_ASIDE, *AVAILABLE)
+            change(self.viability.excluded(), Standing.CUT_OFF, *AVAILABLE)
+        for arms, new in ((self._spent(), Standing.SPENT), (self.closed, Standing.CLOSED)):
+            change(arms, new, Standing.OPEN)
+            change(arms, Standing.OUTSIDE, *AVAILABLE)
+        if domain.barred is not None:
+            standing[domain.barred] = Standing.BARRED
+        if domain.excluded is not None:
+            standing[domain.excluded] = Standing.EXCLUDED
+        standing[list(self.records.excluded)] = Standing.EXCLUDED
+        return standing
+
+    def _spent(self) -> np.ndarray:
+        """The arms that have no evaluation left, or that the model has no room for."""
+        spent = np.empty(0, dtype=int)
+        if self.replicates_left is not None:
+            spent = np.flatnonzero(self.replicates_left.max(1) <= 0)
+        if len(self.ledger.distinct) >= self.max_arms:
+            spent = np.append(spent, np.setdiff1d(np.arange(len(self.domain)), self.ledger.tally.arms))
+        return spent
+
+    def arms_that_are(self, *kinds: Standing) -> np.ndarray:
+        return np.flatnonzero(having(self.standing, *kinds))
 
     @cached_property
     def set_aside(self) -> np.ndarray:
-        """The candidates that have failed for good.
-
-        A retired arm stays ranked only if it is known exactly.
-        """
-        exact = (self.problem.noise.variance == 0).all()
-        arms = [
-            *self.ledger.set_aside,
-            *(arm for arm in self.ledger.retired if not (exact and self.counts[arm])),
-        ]
-        arms += self.viability.broken.tolist() if self.viability else []
-        return np.intersect1d(arms, self.domain.candidates).astype(int) if arms else np.empty(0, dtype=int)
-
-    @cached_property
-    def barred(self) -> np.ndarray:
-        """The arms that break a filter, or a constraint on known metrics alone."""
-        barred = np.empty(0, dtype=int) if self.domain.barred is None else self.domain.barred
-        names = self.problem.known
-        for limit in self.problem.constraints:
-            if self.domain.known is not None and set(limit.weights) <= set(names):
-                sums = self.domain.known.cpu().numpy() @ [limit.weights.get(name, 0) for name in names]
-                barred = np.union1d(barred, np.flatnonzero(sums < limit.bound))
-        return barred
-
-    @cached_property
-    def withheld(self) -> np.ndarray:
-        """The arms that the user's settings leave out."""
-        return (
-            np.union1d(self.barred, list(self.ledger.excluded)).astype(int)
-            if self.ledger.excluded
-            else self.barred
-        )
-
-    @cached_property
-    def left_out(self) -> np.ndarray:
-        return np.concatenate([self.set_aside, self.cut_off, self.withheld])
+        return self.arms_that_are(Standing.SET_ASIDE)
 
     @cached_property
     def available(self) -> np.ndarray:
         """``K``: which arms can be evaluated now."""
-        available, ledger = np.zeros(len(self.domain), dtype=bool), self.ledger
-        available[self.domain.candidates] = True
-        if len(ledger.distinct) >= self.max_arms:
-            available &= np.isin(np.arange(len(available)), ledger.tally.arms)
-        if (limit := self.problem.noise.max_replicates) is not None:
-            available &= self.used.min(1) < limit
-        available[self.left_out] = available[[*ledger.retired, *ledger.closed]] = False
-        return available
-
-    def room(self, requests: Iterable[Request]) -> np.ndarray | None:
-        """``K``: the evaluations that each arm has left beside these, if they are finite."""
-        if (limit := self.problem.noise.max_replicates) is None:
-            return None
-        whole = np.array([arm for arm, metric in requests if metric is None], dtype=int)
-        return limit - self.used.min(1) - np.bincount(whole, minlength=len(self.counts))
+        return having(self.standing, *AVAILABLE)
 
     @cached_property
     def ranked(self) -> np.ndarray:
-        ranked = self.domain.ranked
-        return ranked[~np.isin(ranked, self.left_out)] if len(self.left_out) else ranked
+        """The arms that an answer is judged against, in the domain's order."""
+        return self.domain.ranked[having(self.standing[self.domain.ranked], *RANKED)]
 
     @property
     def evaluated(self) -> np.ndarray:
@@ -232,13 +263,14 @@ class Run:
     def eligible(self) -> np.ndarray | None:
         """``K``: the arms that may be returned, if not all.
 
-        Once any arm has failed for good or gone wild, none is taken on trust.
+        None is taken on trust once any has failed for good or gone wild, or if it may not run as it stands.
         """
         if self._needs_evaluations:
             return self.evaluated
         if self.domain.has_targets or not self.surrogate.learns:
             return None
-        return self.counts > 0 if len(self.set_aside) or self.data.evidence.apart.any() else None
+        on_trust = self.domain.exact and not len(self.set_aside) and not self.data.evidence.apart.any()
+        return None if on_trust else self.counts > 0
 
     @property
     def informed(self) -> bool:
@@ -264,7 +296,7 @@ class Run:
     def stalled(self) -> bool:
         """Whether so many evaluations in a row have failed that nothing seems to work any more."""
         ledger = self.ledger
-        if not (failures := ledger.spell.total()):
+        if not (failures := ledger.streak.total()):
             return False
         arms = int(self.available.sum())
         every_arm_failed = not ledger.distinct and len(ledger.suspects) >= arms > 0
@@ -273,7 +305,7 @@ class Run:
     def controls(self) -> np.ndarray:
         """The available arms, the likeliest to succeed first: their success shows that there is no outage."""
         arms = np.flatnonzero(self.available)
-        failures = np.bincount(list(self.ledger.spell.elements()), minlength=len(self.domain))
+        failures = np.bincount(list(self.ledger.streak.elements()), minlength=len(self.domain))
         luck = np.random.default_rng([self.problem.seed, self.state.asked]).random(len(arms))
         return arms[np.lexsort((luck, self.counts[arms] == 0, failures[arms]))]
 
@@ -290,7 +322,9 @@ class Run:
 
     def posterior(self, refit: bool = False, previous: Fit | None = None) -> Posterior:
         """The data now. With ``refit`` the fit has seen all of it; else it follows the schedule."""
-        data, surrogate, ledger = self.data, self.surrogate, self.ledger
+        data = self.data
+        surrogate = self.surrogate
+        records = self.records
         fit = surrogate.fit(data, previous or self.state.fit, refit)
         evidence = cache(lambda: surrogate.evidence(data, fit))
         context = Context(
@@ -299,13 +333,13 @@ class Run:
             ranked=self.ranked,
             available=self.available,
             counts=self.counts,
-            pending=tuple(ledger.pending),
-            evaluations=ledger.count,
+            pending=records.pending,
+            evaluations=records.count,
             seed=self.problem.seed,
-            fresh=ledger.count != self.state.plan.decided,
+            fresh=records.count != self.state.plan.decided,
             sample_means=lambda: surrogate.form == "independent" and _noise_is_known(data),
             eligible=self.evaluated if self._needs_evaluations else None,
-            preferred=self.counts > 0 if self.domain.grows or self.ledger.spells else None,
+            preferred=self.counts > 0 if self.domain.grows or self.ledger.strikes else None,
             asked=self.state.asked,
             prospects=self._prospects(),
         )

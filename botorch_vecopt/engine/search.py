@@ -1,6 +1,8 @@
 """When a growing domain is searched. Nothing here changes anything."""
 
+from collections.abc import Mapping
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 import torch
@@ -25,20 +27,23 @@ def next_step(run: Run, search: bool = False) -> Step:
     Its most promising points are sought for each plan. Its whole front is sought on a schedule, if ``search``
     asks for it, at the end of the budget, and before a stop.
     """
-    state, count = run.state, run.ledger.count
-    if not (run.domain.grows and run.surrogate.form == "smooth" and run.ready):
-        return Step(run)
-    if state.plan.stop is not None and state.plan.decided == count:
+    state = run.state
+    count = run.records.count
+    if not _is_searched(run) or (state.plan.stop is not None and state.plan.decided == count):
         return Step(run)
     if state.plan.stop is None:
         search |= count >= max(state.searched * SEARCH_GROWTH, state.searched + 4) or count >= run.budget
-        refine, climb = search and count != state.searched, run.algorithm.climbs and state.plan.is_due(count)
-        if refine or (climb and count < run.budget):
-            run = _searched(run.following(state.plan, searched=count) if refine else run, None, refine, climb)
+        refine = search and count != state.searched
+        climb = run.algorithm.climbs and state.plan.is_due(count)
+        if refine:
+            run = _searched(run.following(state.plan, searched=count), None, refine, climb)
+        elif climb and count < run.budget:
+            run = _searched(run, None, refine, climb)
     for _ in range(_SEARCHES_BEFORE_STOP):
-        step, first_new = Step(run), len(run.domain)
+        step = Step(run)
         if step.stop is None:
             return step
+        first_new = len(run.domain)
         # A short list need not cover the front, so for it a find must improve on the whole pool.
         run = _searched(step.concluded, step.stop.answer if run.guarantee.covers else run.ranked)
         if len(run.domain) == first_new:
@@ -47,18 +52,44 @@ def next_step(run: Run, search: bool = False) -> Step:
     return Step(run.following(Plan(requests=((first_new, None),), decided=count, due=count + 1)))
 
 
-def _searched(run: Run, answer: np.ndarray | None, refine: bool = True, climb: bool = False) -> Run:
-    posterior, domain = run.posterior(), run.domain
+def with_held_arms(step: Step, held: Mapping[str, Any]) -> Step:
+    """The step, once a growing domain has been searched for points with these parameters' values."""
+    run = step.run
+    if not run.domain.grows or step.done:
+        return step
+    generator = np.random.default_rng([run.problem.seed, run.records.count, run.state.asked])
+    domain = run.domain.with_held_points(held, run.available & (run.counts == 0), generator)
+    if domain is not run.domain:
+        run = replace(run.following(Plan(), fit=step.fit), domain=domain)
+    if _is_searched(run) and run.algorithm.climbs and domain.holding(held)[run.ranked].any():
+        run = _searched(run, None, refine=False, climb=True, held=held)
+    return step if run.domain is step.run.domain else Step(run)
+
+
+def _is_searched(run: Run) -> bool:
+    return run.domain.grows and run.surrogate.form == "smooth" and run.ready
+
+
+def _searched(
+    run: Run,
+    answer: np.ndarray | None,
+    refine: bool = True,
+    climb: bool = False,
+    held: Mapping[str, Any] | None = None,
+) -> Run:
+    posterior = run.posterior()
     predict = run.surrogate.predictor(run.data, posterior.evidence(), posterior.fit)
-    goal, generator = run.guarantee.goal, posterior.context.generator(Stream.SEARCH)
+    goal = run.guarantee.goal
+    generator = posterior.context.generator(Stream.SEARCH)
+    domain = run.domain
     if refine:
         domain = domain.refined(_outlook(run, predict, FAILURE_MARGIN), goal, run.ranked, answer, generator)
     if climb and len(taken := posterior.context.taken):
         outlook = _outlook(run, predict, SEARCH_FAILURE_MARGIN)
-        improvement = Improvement.over(
-            goal, outlook(domain.features[taken], None if domain.known is None else domain.known[taken])[0]
-        )
-        domain = domain.climbed(outlook, improvement, run.ranked, generator)
+        known = None if domain.known is None else domain.known[taken]
+        improvement = Improvement.over(goal, outlook(domain.features[taken], known)[0])
+        starts = run.ranked[domain.holding(held)[run.ranked]] if held else run.ranked
+        domain = domain.climbed(outlook, improvement, starts, generator, held)
     plan = run.state.plan if domain is run.domain else Plan()
     return replace(run.following(plan, fit=posterior.fit), domain=domain)
 

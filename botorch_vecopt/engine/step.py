@@ -7,9 +7,11 @@ from typing import Any
 import numpy as np
 
 from botorch_vecopt.algorithms.base import Decision
-from botorch_vecopt.constants import SURE
+from botorch_vecopt.constants import INFERRED_EVALUATIONS, REDUCIBLE_DOUBT, SURE
 from botorch_vecopt.engine.run import Posterior, Run
+from botorch_vecopt.engine.standing import Standing
 from botorch_vecopt.engine.state import Plan
+from botorch_vecopt.inference.answer import best_answer
 from botorch_vecopt.inference.contenders import irrelevance
 from botorch_vecopt.inference.context import Context
 from botorch_vecopt.inference.stopping import Stop, certify
@@ -17,15 +19,16 @@ from botorch_vecopt.models.learning import Fit
 
 
 @dataclass(frozen=True)
-class Owed:
+class Required:
     """The evaluations that must come before any stop."""
 
     new_arms: int = 0
     repeats: int = 0
     arms: tuple[int, ...] = ()
+    closed: tuple[int, ...] = ()  # arms that need a repeat, and may not have it
 
     def __bool__(self) -> bool:
-        return bool(self.new_arms or self.repeats or self.arms)
+        return bool(self.new_arms or self.repeats or self.arms or self.closed)
 
 
 @dataclass(frozen=True)
@@ -45,7 +48,8 @@ class Step:
 
     def _decide(self, context: Context) -> Decision[Any]:
         """The algorithm's decision. Late results undo a certificate only if they refute it."""
-        algorithm, plan = self.run.algorithm, self.run.state.plan
+        algorithm = self.run.algorithm
+        plan = self.run.state.plan
         state = plan.state or algorithm.state_type()
         if (
             plan.stop
@@ -64,28 +68,41 @@ class Step:
         return self._decided[1]
 
     @cached_property
-    def owed(self) -> Owed:
+    def required(self) -> Required:
         run = self.run
+        unexplored = tuple(run.arms_that_are(Standing.UNEXPLORED)[:1].tolist())
         if not run.ready:
-            return Owed(new_arms=run.shortfall)
+            return Required(new_arms=run.shortfall)
         stop = self.decision.stop
         if not stop and self.decision.answer is None and not np.isnan(run.problem.noise.variance).any():
-            return Owed()  # Rounds of elimination with known noise need no evidence folded for this.
-        if stop and stop.basis != "posterior":
-            return Owed(arms=self._retries(stop) if stop.basis == "theorem" else ())
-        evidence, fit, design = self.posterior.evidence(), self.posterior.fit, run.design
-        repeats, arms = 0, []
+            return Required(arms=unexplored)  # Rounds of elimination with known noise need no evidence.
+        if stop and stop.basis == "heuristic":
+            return Required()
+        if stop and stop.basis == "theorem":
+            return Required(arms=unexplored + self._retries(stop))
+        evidence = self.posterior.evidence()
+        design = run.design
+        repeats = 0
+        arms = list(unexplored)
         if run.surrogate.learns:
             repeats = design.lacking_repeats(evidence, run.data.resolution, final=bool(stop))
-            repeats *= bool(run.available[evidence.arms].any())
-            arms = evidence.arms[evidence.unsure & run.available[evidence.arms]].tolist()
-        arms += run.viability.unconfirmed if run.viability else []
+            arms += evidence.arms[evidence.unsure & run.available[evidence.arms]].tolist()
+        if run.viability is not None:
+            arms += run.viability.unconfirmed
+        can_repeat = bool(run.available[evidence.arms].any())
         if not stop:
-            return Owed(0, repeats, tuple(arms))
+            return Required(0, repeats * can_repeat, tuple(arms))
+        noise = run.problem.noise
+        if run.domain.inferred and np.isnan(noise.variance).all() and noise.max_replicates is None:
+            repeats = max(repeats, INFERRED_EVALUATIONS - run.records.count)
+        lone = evidence.arms[:0]
         if run.surrogate.learns:
-            arms += design.lone_values(evidence, fit, stop.answer).tolist()
+            lone = design.lone_values(evidence, self.posterior.fit, stop.answer)
+        arms += [*lone[run.available[lone]].tolist(), *self._retries(stop)]
+        unrepeatable = stop.answer if repeats and not can_repeat else np.intersect1d(lone, stop.answer)
+        closed = np.intersect1d(unrepeatable, run.arms_that_are(Standing.CLOSED))
         breadth = max(design.lacking_breadth(evidence, run.data.resolution), len(self.holes(run.counts > 0)))
-        return Owed(breadth, repeats, tuple(dict.fromkeys([*arms, *self._retries(stop)])))
+        return Required(breadth, repeats * can_repeat, tuple(dict.fromkeys(arms)), tuple(closed.tolist()))
 
     def holes(self, taken: np.ndarray) -> list[int]:
         """See `Design.holes`."""
@@ -94,27 +111,29 @@ class Step:
         )
 
     def _retries(self, stop: Stop) -> tuple[int, ...]:
-        """Returned arms that must first succeed, and set-aside ones that deserve their last try."""
-        run, ledger = self.run, self.run.ledger
-        unproven = (
-            stop.answer
-            if run.eligible is not None
-            else np.intersect1d(stop.answer, ledger.arms[ledger.failed])
-        )
-        doubtful = [arm for arm in unproven.tolist() if not run.evaluated[arm] and run.available[arm]]
-        arms = np.setdiff1d(np.intersect1d(ledger.unretried, run.domain.ranked), run.withheld).astype(int)
+        """Set-aside arms that deserve their last try, and returned ones that must first succeed."""
+        run = self.run
+        unproven = stop.answer
+        if run.eligible is None:
+            unproven = np.intersect1d(unproven, run.records.arms[run.records.unsuccessful])
+        unproven = unproven[~run.evaluated[unproven] & run.available[unproven]]
+        arms = np.intersect1d(run.ledger.unretried, np.intersect1d(run.set_aside, run.domain.ranked))
+        arms = np.setdiff1d(arms, run.closed).astype(int)
+        if run.replicates_left is not None:
+            arms = arms[run.replicates_left[arms].max(1) > 0]
         if run.viability is not None:  # Their failing neighbours confirm them.
             arms = np.setdiff1d(arms, run.viability.broken)
         if len(arms):
             context = replace(self.posterior.context, ranked=np.concatenate([arms, run.ranked]))
             behind = irrelevance(*context.scores, context.goal.num_facets)[: len(arms)].cpu().numpy()
             arms = arms[(behind < SURE) | (context.belief.flat & (run.counts[arms] == 0))]
-        return (*arms.tolist(), *doubtful)
+        return (*arms.tolist(), *unproven.tolist())
 
     @property
     def _due(self) -> bool:
         """Whether the data call for a decision."""
-        plan, count = self.run.state.plan, self.run.ledger.count
+        plan = self.run.state.plan
+        count = self.run.records.count
         last = count >= self.run.budget or not self.run.available.any()
         return plan.decided != count and (plan.is_due(count) or last) and self.run.ready
 
@@ -126,8 +145,9 @@ class Step:
     @cached_property
     def concluded(self) -> Run:
         """The run, with its stop recorded if the data so far end it."""
-        run, count = self.run, self.run.ledger.count
-        if not (self._due and self.decision.stop) or self.owed:
+        run = self.run
+        count = run.records.count
+        if not (self._due and self.decision.stop) or self.required:
             return run
         stopped = Plan(self.decision.state, decided=count, stop=self.decision.stop)
         return run.following(stopped, fit=self.posterior.fit)
@@ -136,7 +156,22 @@ class Step:
     def stop(self) -> Stop | None:
         """The final answer, if there is one."""
         plan = self.concluded.state.plan
-        return plan.stop if plan.decided == self.run.ledger.count else None
+        return plan.stop if plan.decided == self.run.records.count else None
+
+    @cached_property
+    def blocking(self) -> np.ndarray:
+        """The closed arms whose repeats a certificate needs, once other evaluations can do little for it."""
+        run = self.run
+        closed = run.arms_that_are(Standing.CLOSED)
+        if not (len(closed) and run.ready) or self.stop is not None:
+            return closed[:0]
+        if self.decision.stop:
+            return np.array(self.required.closed, dtype=int)
+        answer = self.decision.answer or best_answer(self.posterior.context)[0]
+        shares = answer.doubt_about(closed)
+        if shares.sum() < 1 - REDUCIBLE_DOUBT:
+            return closed[:0]
+        return closed[shares >= shares.max() * REDUCIBLE_DOUBT]
 
     @property
     def exhausted(self) -> bool:
@@ -144,13 +179,15 @@ class Step:
         run = self.run
         if run.state.plan.requests and run.available.any():
             return False
-        if not run.available.any() or not len(run.ranked):
+        if not run.available.any() or not len(run.ranked) + len(run.arms_that_are(Standing.UNEXPLORED)):
+            return True
+        if len(self.blocking):
             return True
         if not (run.surrogate.learns and run.counts[run.available].all() and run.ready):
             return False
-        return not self.posterior.evidence().single.any() and not self.owed.arms
+        return not (self.posterior.evidence().single.any() or self.required.arms or self.required.repeats)
 
     @property
     def done(self) -> bool:
         run = self.run
-        return self.stop is not None or run.ledger.count >= run.budget or run.stalled or self.exhausted
+        return self.stop is not None or run.records.count >= run.budget or run.stalled or self.exhausted

@@ -19,21 +19,28 @@ from botorch_vecopt.surrogates.beliefs.adjusted import with_offset
 
 def summarise(step: Step, name: Naming | None = None) -> Result:
     """The result. By default its text calls the arms by their positions."""
-    run, stop = step.concluded.frozen(), step.stop
-    problem, size = run.problem, len(run.problem.signs)
-    fit, context, assessment = run.state.fit, None, None
-    confidence, tolerances = 0.0, np.full(size, np.inf)
+    run = step.concluded
+    stop = step.stop
+    problem = run.problem
+    size = len(problem.signs)
+    fit = run.state.fit
+    context = None
+    assessment = None
+    confidence = 0.0
+    tolerances = np.full(size, np.inf)
     if run.informed:
         posterior = run.posterior(True, step.fit)
-        fit, context = posterior.fit, replace(posterior.context, eligible=run.eligible)
+        fit = posterior.fit
+        context = replace(posterior.context, eligible=run.eligible)
         assessment = assess(context, stop.answer if stop else None)
-        confidence, tolerances = assessment.confidence, assessment.tolerances
+        confidence = assessment.confidence
+        tolerances = assessment.tolerances
     certified = stop is not None and stop.basis != "heuristic"
     if stop is not None and certified:
         confidence = stop.confidence or confidence
         if run.guarantee.covers and tolerances.max() > (proven := float(not problem.exact)):
             tolerances = np.full(size, proven)
-    units = run.resolution if run.informed else run.state.units
+    units = run.resolution if run.informed else run.units
     estimates = _estimates(run, context, assessment)
     name = name or (lambda arms: numbered("arm", np.searchsorted(run.domain.candidates, arms)))
     return Result(
@@ -42,7 +49,7 @@ def summarise(step: Step, name: Naming | None = None) -> Result:
         confidence=confidence,
         achieved_epsilon=pd.Series(tolerances * np.nan_to_num(units[:size], nan=1), index=problem.objectives),
         reason=reason(step, assessment.answer if assessment else None, name),
-        num_evaluations=run.ledger.count,
+        num_evaluations=run.records.count,
         failed=np.searchsorted(run.domain.candidates, run.set_aside),
         epsilon=pd.Series(np.where(problem.epsilon == 0, 0, units), index=problem.metrics),
         problem=problem,
@@ -70,7 +77,7 @@ def _estimates(run: Run, context: Context | None, assessment: Assessment | None)
         for index, name in enumerate(problem.metrics)
         for suffix, part in zip(("", "_low", "_high"), parts, strict=True)
     }
-    evaluations = np.bincount(run.ledger.arms, minlength=len(run.domain))[arms]
+    evaluations = np.bincount(run.records.arms, minlength=len(run.domain))[arms]
     own = {"evaluations": evaluations, "pareto_probability": chance[arms], "pareto": returned}
     columns |= {free_name(name, columns): values for name, values in own.items()}
     return pd.DataFrame(columns).rename_axis("arm")

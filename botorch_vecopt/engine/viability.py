@@ -11,7 +11,8 @@ from torch import Tensor
 
 from botorch_vecopt import constants
 from botorch_vecopt.domains.base import Domain
-from botorch_vecopt.engine.ledger import Ledger
+from botorch_vecopt.engine.records import Records
+from botorch_vecopt.engine.rows import Status
 from botorch_vecopt.order.pareto import blocks
 
 _LOOKOUTS = 16  # the nearest successes and failures that decide whether an arm is cut off
@@ -27,20 +28,27 @@ class Viability:
     broken: np.ndarray  # those of them that have failed often enough to be set aside
 
     @classmethod
-    def of(cls, domain: Domain, ledger: Ledger, counts: np.ndarray) -> Self | None:
-        """The model, once neighbours have failed. ``counts`` are the ``K`` complete evaluations."""
-        spells = {arm: count for arm, count in ledger.spells.items() if not counts[arm]}
-        succeeded, failed = np.flatnonzero(counts), np.array(sorted(spells), dtype=int)
+    def of(cls, domain: Domain, records: Records, counts: np.ndarray, closed: np.ndarray) -> Self | None:
+        """The model, once neighbours have failed.
+
+        ``counts`` are the ``K`` complete evaluations, and the arms ``closed`` cannot be tried again.
+        """
+        ledger = records.ledger
+        strikes = {arm: count for arm, count in ledger.strikes.items() if not counts[arm]}
+        succeeded = np.flatnonzero(counts)
+        failed = np.array(sorted(strikes), dtype=int)
         if len(failed) < 2 or not len(succeeded) or not domain.has_features:
             return None
         # How often an arm that can succeed fails says how many failures show that another cannot.
-        able = counts[ledger.arms] > 0
-        mishap = ((ledger.failed & able).sum() + 0.5) / (able.sum() + 1)
+        able = counts[records.arms] > 0
+        failures = np.isin(records.status, [Status.INCOMPLETE, Status.FAILED])
+        mishap = ((failures & able).sum() + 0.5) / (able.sum() + 1)
         enough = max(np.log(constants.MISTAKEN_FAILURE) / np.log(mishap), 2)
         tried = np.concatenate([failed, succeeded])
         points = _points(domain, tried)
         clustered = (KDTree(points).query(points[: len(failed)], 3)[1] < len(failed)).sum(1) > 1
-        often = np.array([spells[arm] >= enough for arm in failed]) | np.isin(failed, ledger.set_aside)
+        often = np.array([strikes[arm] >= enough for arm in failed])
+        often |= np.isin(failed, [*ledger.set_aside, *closed])
         broken = clustered & often
         failing = failed[clustered if mishap < constants.RARE_MISHAPS else broken]
         return cls(domain, succeeded, failing, failed[broken]) if len(failing) else None

@@ -5,10 +5,19 @@ from functools import cached_property
 from typing import Self
 
 import numpy as np
+import torch
 from scipy.special import ndtr, ndtri
 from torch import Tensor
 
-from botorch_vecopt.constants import CAREFUL_SLACK, CAUTIOUS_SHARE, HOPELESS, INFLATIONS, NEGLECT, QUICK_SLACK
+from botorch_vecopt.constants import (
+    CAREFUL_SLACK,
+    CAUTIOUS_SHARE,
+    HOPELESS,
+    INFLATIONS,
+    NEGLECT,
+    QUICK_SLACK,
+    TINY,
+)
 from botorch_vecopt.inference.contenders import Contenders, best_among, bounded, likeliest
 from botorch_vecopt.inference.context import Context
 from botorch_vecopt.inference.risk import allowed_risk
@@ -73,6 +82,16 @@ class Answer:
         answer = self.with_faults(min(wanted, self.faults.numel() // 3 + 1))
         found = guarantee.contrasts(answer.draws, self.indices, answer.faults, wanted)
         return replace(found, first=arms[found.first], second=arms[found.second])
+
+    def doubt_about(self, arms: np.ndarray) -> np.ndarray:
+        """The share of the `contrasts`' weighted variance that is due to each of ``n`` arms."""
+        context = self.contenders.context
+        contrasts = self.contrasts()
+        ends = torch.stack([contrasts.first, contrasts.second])
+        covariances = context.belief.covariance[ends]
+        variances = torch.einsum("cs,ecst,ct->ec", contrasts.rows, covariances, contrasts.rows)
+        shares = contrasts.weight * variances / variances.sum(0).clamp_min(TINY**2)
+        return ((ends == context.tensor(arms)[:, None, None]) * shares).sum((1, 2)).cpu().numpy()
 
 
 def all_contenders(context: Context, risk: float, also: np.ndarray | None = None) -> Contenders:

@@ -10,12 +10,10 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from botorch_vecopt.inference.allowance import Allowance, Batch, Request
 from botorch_vecopt.problem.goal import Goal
 from botorch_vecopt.problem.guarantees import Guarantee
 from botorch_vecopt.surrogates.beliefs.base import Belief
-
-Request = tuple[int, int | None]
-"""An arm, and the one metric to measure there, or None for all."""
 
 
 class Stream(IntEnum):
@@ -49,7 +47,7 @@ class Context:
     eligible: np.ndarray | None = None  # K: the arms that may be returned, if not all
     preferred: np.ndarray | None = None  # K: if given, any other arm is returned only where it is needed
     asked: int = 0  # requests so far, so that random proposals differ when the data do not
-    room: np.ndarray | None = None  # K: the evaluations that each arm has left, if they are finite
+    allowance: Allowance | None = None  # what may be asked, if that is not just the available arms
     offset: Tensor | None = None  # T: given when the batch will be a new block, as its offset's variances
     prospects: np.ndarray | None = None  # in a space: the untried arms that may be tried for their own sake
 
@@ -73,6 +71,16 @@ class Context:
         taken = self.counts > 0
         taken[[arm for arm, _ in self.pending]] = True
         return self.ranked[taken[self.ranked]]
+
+    def batch(self, size: int) -> Batch:
+        """An empty batch for up to ``size`` requests."""
+        return Batch(self.allowance or Allowance(self.available), self.pending, size)
+
+    def informative(self, arms: np.ndarray) -> np.ndarray:
+        """``n``: those of ``arms`` that are available, and noisy or else neither evaluated nor pending."""
+        noisy = self.belief.noise(self.tensor(arms)).flatten(1).any(1).cpu().numpy()
+        waiting = np.isin(arms, [arm for arm, metric in self.pending if metric is None])
+        return self.available[arms] & (noisy | ((self.counts[arms] == 0) & ~waiting))
 
     def believing(self, belief: Belief) -> Self:
         return self if belief is self.belief else replace(self, make_belief=lambda: belief)

@@ -8,6 +8,7 @@ import numpy as np
 from scipy.special import betaincinv, ndtr, ndtri
 from torch import Tensor
 
+from botorch_vecopt.codec import Storable
 from botorch_vecopt.constants import COUNTABLE, MONTE_CARLO_LEVEL
 from botorch_vecopt.inference.answer import Answer, all_contenders
 from botorch_vecopt.inference.contenders import Contenders
@@ -20,7 +21,7 @@ _FIRST_DRAWS = 256
 
 
 @dataclass(frozen=True)
-class Stop:
+class Stop(Storable):
     """An algorithm's final answer, and what it rests on."""
 
     answer: np.ndarray

@@ -3,7 +3,7 @@
 import math
 import re
 import warnings
-from collections.abc import Iterable, Sequence
+from collections.abc import Hashable, Iterable, Sequence
 from numbers import Real
 from typing import Any
 from unicodedata import normalize
@@ -22,8 +22,31 @@ def clean(value: Any) -> Label:
     return value if isinstance(value, int | float) else str(value).strip()
 
 
+def choice_key(value: Any) -> Hashable:
+    """A form that is equal just for the same choice, also after JSON has made a tuple a list.
+
+    True is not 1, and None is not NaN.
+    """
+    match value.item() if isinstance(value, np.generic) else value:
+        case bool(flag):
+            return "bool", flag
+        case float(number) if math.isnan(number):
+            return ("NaN",)
+        case None | str() | int() | float() as plain:
+            return plain
+        case list(items) | tuple(items):
+            return "list", *map(choice_key, items)
+        case dict(entries):
+            return "dict", *sorted(
+                ((str(name), choice_key(item)) for name, item in entries.items()), key=repr
+            )
+    return "object", repr(value)
+
+
 def same(value: Any, level: Any) -> bool:
     """Whether they differ by no more than rounding, spaces, or a number being written as text."""
+    if pd.api.types.is_list_like(value) or pd.api.types.is_list_like(level):
+        return choice_key(value) == choice_key(level)
     if pd.isna(value) or pd.isna(level):
         return bool(pd.isna(value) and pd.isna(level))
     if isinstance(value, Real) or isinstance(level, Real):
@@ -76,7 +99,7 @@ def block_label(value: Any) -> Label | None:
     return int(value) if value % 1 == 0 else value
 
 
-def block_codes(given: Sequence[Any], labels: list[Label]) -> tuple[np.ndarray, list[Label]]:
+def block_codes(given: Sequence[Any], labels: tuple[Label, ...]) -> tuple[np.ndarray, tuple[Label, ...]]:
     """Each row's index among ``labels``, or −1 if it has none; and the labels, with any new ones added."""
     if all(value is None for value in given):
         return np.full(len(given), -1), labels
@@ -88,4 +111,4 @@ def block_codes(given: Sequence[Any], labels: list[Label]) -> tuple[np.ndarray, 
         -1 if (label := block_label(value)) is None else codes.setdefault(label, len(codes))
         for value in distinct
     ]
-    return np.array([*found, -1])[cells], list(codes)
+    return np.array([*found, -1])[cells], tuple(codes)

@@ -1,5 +1,6 @@
 """The names and directions of objectives."""
 
+import re
 from collections.abc import Sequence
 from numbers import Integral
 
@@ -8,6 +9,9 @@ import numpy as np
 Name = str | int
 
 MAX_OBJECTIVES = 32
+NUMBER = r"(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?"  # a pattern
+
+_COMPARISON = re.compile(rf"(?:[<>=!]=|\s[<>=]\s)\s*[-+]?{NUMBER}\s*$|\s[<>=]=\s")
 
 
 def parse_objectives(objectives: int | Sequence[str]) -> tuple[list[Name], np.ndarray]:
@@ -22,6 +26,11 @@ def parse_objectives(objectives: int | Sequence[str]) -> tuple[list[Name], np.nd
     if not all(isinstance(entry, str) and entry.strip().removeprefix("-") for entry in objectives):
         raise ValueError(f"Objectives must be names such as 'accuracy' or '-latency'; got {objectives!r}.")
     entries = [entry.strip() for entry in objectives]
+    if comparisons := list(filter(_COMPARISON.search, entries)):
+        raise ValueError(
+            f"The objective {comparisons[0]!r} is a comparison, but an objective is a name to maximise, or "
+            "with '-' to minimise. Put limits in constraints=, as in ['pH >= 6.8', 'pH <= 7.2']."
+        )
     names: list[Name] = [entry.removeprefix("-").strip() for entry in entries]
     if len(set(names)) < count:
         raise ValueError(f"An objective is named twice in {entries}.")

@@ -1,6 +1,9 @@
 """Users' arrays, tensors and DataFrames as float64 numbers."""
 
+import datetime
+import math
 from collections.abc import Mapping, Sequence
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -11,6 +14,43 @@ from torch import Tensor
 from botorch_vecopt.inputs.names import Name, position
 
 
+def whole_number(value: Any, what: str, least: int) -> int:
+    if isinstance(value, bool) or not isinstance(value, Real) or value % 1 != 0 or value < least:
+        raise ValueError(f"{what} must be a whole number, at least {least}; got {value!r}.")
+    return int(value)  # type: ignore[call-overload]
+
+
+def is_number(value: Any) -> bool:
+    return isinstance(value, Real) and not isinstance(value, bool) and math.isfinite(value)
+
+
+def as_number(value: Any) -> float:
+    """A number or its text as a float, and anything else as NaN."""
+    if isinstance(value, Real):
+        return float(value)
+    return math.nan if value is None else float(pd.to_numeric(str(value), errors="coerce"))
+
+
+def listed(given: Any) -> list[Any]:
+    """A sequence, one text or None, as a list."""
+    if given is None:
+        return []
+    return [given] if isinstance(given, str) else list(given)
+
+
+def refuse_times(array: np.ndarray, what: str) -> None:
+    """Durations and dates would be read in whatever unit they happen to be kept in."""
+    kinds = datetime.timedelta | datetime.date | datetime.time | np.timedelta64 | np.datetime64
+    in_cells = array.dtype == object and any(
+        isinstance(cell, kinds) and not pd.isna(cell) for cell in array.ravel()
+    )
+    if in_cells or (array.dtype.kind in "mM" and not np.isnat(array).all()):
+        raise ValueError(
+            f"{what} must hold real numbers, but holds durations or dates. Convert them to a unit of your "
+            "choice, as with .dt.total_seconds()."
+        )
+
+
 def as_numbers(values: Any, what: str) -> np.ndarray:
     """A float64 copy, with NaN for missing values. ``what`` names the argument in an error."""
     if isinstance(values, Tensor):
@@ -19,13 +59,20 @@ def as_numbers(values: Any, what: str) -> np.ndarray:
         values = [as_numbers(row, what) for row in values]
     elif isinstance(values, np.ma.MaskedArray):
         return np.where(np.ma.getmaskarray(values), np.nan, as_numbers(values.data, what))
+    unreadable = f"{what} must hold real numbers, in rows of equal length"
     try:
         array = np.asarray(values)
-        if array.dtype.kind in "cmM":
-            raise TypeError(f"it holds {array.dtype}")
-        return (np.where(pd.isna(array), np.nan, array) if array.dtype == object else array).astype(float)
     except (TypeError, ValueError) as error:
-        raise ValueError(f"{what} must hold real numbers, in rows of equal length: {error}") from None
+        raise ValueError(f"{unreadable}: {error}") from None
+    refuse_times(array, what)
+    if array.dtype.kind == "c":
+        raise ValueError(f"{unreadable}: it holds {array.dtype}")
+    if array.dtype.kind in "OmM":
+        array = np.where(pd.isna(array), np.nan, array.astype(object))
+    try:
+        return array.astype(float)
+    except (TypeError, ValueError) as error:
+        raise ValueError(f"{unreadable}: {error}") from None
 
 
 def _is_wrapped(value: Any) -> bool:

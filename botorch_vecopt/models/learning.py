@@ -8,6 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from botorch_vecopt.codec import Storable
 from botorch_vecopt.models.averaging import components, shifted
 from botorch_vecopt.models.calibration import widening
 from botorch_vecopt.models.fitting import Parameters, most_probable, sample_of
@@ -21,7 +22,7 @@ ModuleT = TypeVar("ModuleT", bound=torch.nn.Module)
 
 
 @dataclass(frozen=True, eq=False)
-class Fit:
+class Fit(Storable):
     """Fitted parameters, the scale that they refer to, and the data that they saw."""
 
     parameters: Parameters  # the mode

@@ -19,6 +19,7 @@ class KnownNoise:
     correlation: np.ndarray | None = None  # T × T
     bounds: np.ndarray | None = None  # T × 2: the range of the values, infinite where open
     max_replicates: int | None = None  # if given, an arm's true value is the mean of just so many
+    flags: tuple[int, ...] = ()  # the metrics whose values of 0 and 1 say no and yes, and are no rate
 
 
 @dataclass(frozen=True)
@@ -129,7 +130,10 @@ def fold(tally: Tally, known: KnownNoise, resolution: np.ndarray) -> Evidence:
     """Fold a tally. ``resolution`` is the smallest scale to assume for each of the T metrics."""
     size = len(resolution)
     bounds = np.tile([-np.inf, np.inf], (size, 1)) if known.bounds is None else known.bounds
-    found = [estimate(tally.column(t), known.variance[t], bounds[t], resolution[t]) for t in range(size)]
+    found = [
+        estimate(tally.column(t), known.variance[t], bounds[t], resolution[t], flag=t in known.flags)
+        for t in range(size)
+    ]
     offsets: list[Offsets | None] = [None] * size
     for t in range(size if tally.blocks is not None else 0):
         blocks = np.asarray(tally.blocks)[~np.isnan(tally.values[:, t])]

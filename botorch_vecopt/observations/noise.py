@@ -33,14 +33,21 @@ class Estimate:
 
 
 def estimate(
-    column: Column, stated: float, bounds: np.ndarray, resolution: float, kept: np.ndarray | float = 1.0
+    column: Column,
+    stated: float,
+    bounds: np.ndarray,
+    resolution: float,
+    kept: np.ndarray | float = 1.0,
+    flag: bool = False,
 ) -> Estimate:
     """Read a metric, given its ``stated`` noise variance or NaN, and its two ``bounds``.
 
-    ``kept`` is the share of each of the ``n`` arms' repeats that is left to measure the noise.
+    ``kept`` is the share of each of the ``n`` arms' repeats that is left to measure the noise. Values of 0
+    and 1 are a rate, but those of a ``flag`` only once an arm has shown both.
     """
     values = column.values
-    if len(values) and stated != 0 and ((values == 0) | (values == 1)).all():
+    binary = len(values) and stated != 0 and ((values == 0) | (values == 1)).all()
+    if binary and (not flag or (values != column.first()[column.slots]).any()):
         return _rate(column)
     wild = wild_values(column, resolution)
     apart = column.total(wild) > 0

@@ -1,6 +1,7 @@
 """The rows told, grouped by arm."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Self
 
 import numpy as np
@@ -13,7 +14,7 @@ class Tally:
 
     arms: np.ndarray  # n
     counts: np.ndarray  # n × T: how many values each metric has
-    slots: np.ndarray  # N: each row's index among those arms; any number where it has no value
+    row_arms: np.ndarray  # N
     values: np.ndarray  # N × T, NaN where not measured
     errors: np.ndarray  # N × T standard errors, NaN where not given
     blocks: np.ndarray | None = None  # N codes, −1 for a row that has a block of its own
@@ -24,15 +25,16 @@ class Tally:
     ) -> Self:
         told = ~np.isnan(values).all(1)
         slots, distinct = pd.factorize(arms[told])
-        counts = np.stack([np.bincount(slots, seen, len(distinct)) for seen in ~np.isnan(values[told]).T], 1)
-        return cls(
-            distinct,
-            counts.astype(int),
-            slots,
-            values[told],
-            errors[told],
-            None if blocks is None else blocks[told],
-        )
+        counts = [np.bincount(slots[seen], minlength=len(distinct)) for seen in ~np.isnan(values[told]).T]
+        blocks = None if blocks is None else blocks[told]
+        return cls(distinct, np.stack(counts, axis=1), arms[told], values[told], errors[told], blocks)
+
+    @cached_property
+    def slots(self) -> np.ndarray:
+        """``N``: each row's index among the n arms. It is any number where the row has no value."""
+        slot_of = np.zeros(self.row_arms.max(initial=0) + 1, dtype=int)
+        slot_of[self.arms] = np.arange(len(self.arms))
+        return slot_of[self.row_arms]
 
     def column(self, metric: int) -> "Column":
         seen = np.flatnonzero(~np.isnan(self.values[:, metric]))

@@ -1,63 +1,82 @@
 """Random choices, for the parameters that no completed trial has shown."""
 
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
-import pandas as pd
 from optuna.distributions import BaseDistribution, CategoricalDistribution
 
-from botorch_vecopt.domains.encoding import breaking
+from botorch_vecopt.domains.search_space import Parameters
+from botorch_vecopt.inputs.labels import same
+from botorch_vecopt.inputs.numbers import as_number
 from botorch_vecopt.optuna.spaces import nearest
-from botorch_vecopt.problem.constraints import Relation, split_constraints
+from botorch_vecopt.problem.constraints import Constraint, LinearSystem, parse_filter
 
 _DRAWS = 200
 
 
 def random_row(
-    pool: list[dict[str, Any]], constraints: Sequence[str], generator: np.random.Generator
-) -> dict[str, Any]:
-    """A row of the pool that meets the constraints on its columns."""
-    if not constraints:
-        return pool[generator.integers(len(pool))]
-    table = pd.DataFrame(pool)
-    rows = _allowed(table, split_constraints(constraints, list(table))[0])
-    if not len(rows):
-        raise ValueError("No row of the pool meets the constraints on its columns.")
-    return pool[generator.choice(rows)]
+    pool: Sequence[Parameters],
+    taken: Parameters,
+    constraints: Sequence[str],
+    exclude: Sequence[Parameters],
+    generator: np.random.Generator,
+) -> Parameters:
+    """A row of the pool that may be proposed, with the values ``taken`` if there is one.
+
+    The same generator gives the same row again once more of that row's values are taken.
+    """
+    rows = _allowed(pool, _filters(constraints, {name for row in pool for name in row}), exclude)
+    if not rows:
+        raise ValueError("No row of the pool meets the constraints on its columns, and is not excluded.")
+    rows = rows[generator.integers(len(rows)) :] + rows
+    return next((row for row in rows if all(same(row.get(name), taken[name]) for name in taken)), rows[0])
 
 
 def random_value(
     name: str,
     distribution: BaseDistribution,
     draw: Callable[[], Any],
-    taken: dict[str, Any],
+    taken: Parameters,
     constraints: Sequence[str],
+    exclude: Sequence[Parameters],
 ) -> Any:
     """A ``draw`` that meets each constraint whose other parameters are ``taken``, or else the nearest."""
-    if not (relations := _naming(name, constraints, [*taken, name])):
+    filters = [each for each in _filters(constraints, {*taken, name}) if each.weights.get(name)]
+    exclude = [values for values in exclude if name in values]
+    if not (filters or exclude):
         return draw()
-    options = [draw() for _ in range(_DRAWS)]
 
     def allowed(values: list[Any]) -> list[Any]:
-        table = pd.DataFrame([taken | {name: value} for value in values])
-        return [values[row] for row in _allowed(table, relations)]
+        return [row[name] for row in _allowed([taken | {name: value} for value in values], filters, exclude)]
 
-    if (found := allowed(options)) or isinstance(distribution, CategoricalDistribution):
-        return (found or options)[0]
-    edges = [nearest(_on_edge(relation, name, taken), distribution) for relation in relations]
+    options = [draw() for _ in range(_DRAWS)]
+    if found := allowed(options):
+        return found[0]
+    if isinstance(distribution, CategoricalDistribution) or not filters:
+        return options[0]
+    edges = [nearest(_on_edge(each, name, taken), distribution) for each in filters]
     return (allowed(edges) or edges)[0]
 
 
-def _naming(name: str, constraints: Sequence[str], parameters: Collection[str]) -> list[Relation]:
-    return [each for each in split_constraints(constraints, parameters)[0] if each.weights.get(name)]
+def _filters(constraints: Sequence[str], parameters: set[str]) -> list[Constraint]:
+    return [found for text in constraints if (found := parse_filter(text, parameters))]
 
 
-def _allowed(table: pd.DataFrame, relations: Sequence[Relation]) -> np.ndarray:
-    return np.setdiff1d(np.arange(len(table)), breaking(table.astype(object), relations))
+def _allowed(
+    rows: Sequence[Parameters], filters: Sequence[Constraint], exclude: Sequence[Parameters]
+) -> list[Parameters]:
+    names = list({name for each in filters for name in each.weights})
+    numbers = np.array([[as_number(row.get(name)) for name in names] for row in rows])
+    broken = ~LinearSystem(filters, names).met(numbers)
+
+    def excluded(row: Parameters) -> bool:
+        return any(all(name in row and same(row[name], each[name]) for name in each) for each in exclude)
+
+    return [row for row, breaks in zip(rows, broken, strict=True) if not (breaks or excluded(row))]
 
 
-def _on_edge(relation: Relation, name: str, taken: dict[str, Any]) -> float:
+def _on_edge(constraint: Constraint, name: str, taken: Parameters) -> float:
     """The value of ``name`` at which both sides are equal."""
-    others = sum(weight * taken[other] for other, weight in relation.weights.items() if other != name)
-    return (relation.bound - others) / relation.weights[name]
+    others = sum(weight * taken[other] for other, weight in constraint.weights.items() if other != name)
+    return (constraint.bound - others) / constraint.weights[name]

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from numbers import Integral
 from typing import Any, Self
 
@@ -10,6 +11,7 @@ import pandas as pd
 import torch
 from torch import Tensor
 
+from botorch_vecopt.codec import Storable
 from botorch_vecopt.inputs.names import Name, parse_objectives, position
 from botorch_vecopt.inputs.numbers import as_numbers, as_tensor, by_name, named_columns
 from botorch_vecopt.order.distance import nearest_point
@@ -26,7 +28,8 @@ class Mask(Tensor):
         return self.numpy()
 
 
-class Cone:
+@dataclass(init=False, eq=False, repr=False)
+class Cone(Storable):
     """The preference order {v : Wv ≥ 0}: y is at least as good as x when y − x lies in the cone.
 
     The cone acts on objectives in their own units, after minimised ones are negated.
@@ -40,11 +43,15 @@ class Cone:
         tensor([ True, False, False])
     """
 
+    _kind: str  # "facets", "trade-offs" or "comparisons"
+    _keys: list[Name]
+    _rows: np.ndarray
+
     def __init__(self, W: Any) -> None:
         rows = as_numbers(W, "The cone's matrix")
         _check_facets(rows)
         self._kind = "facets"
-        self._keys: list[Name] = list(range(rows.shape[1]))
+        self._keys = list(range(rows.shape[1]))
         self._rows = rows
 
     @classmethod
@@ -109,7 +116,8 @@ class Cone:
     @classmethod
     def _stated(cls, kind: str, keys: Sequence[Name], rows: np.ndarray) -> Self:
         cone = cls.__new__(cls)
-        cone._kind, cone._rows = kind, rows
+        cone._kind = kind
+        cone._rows = rows
         cone._keys = [int(key) if isinstance(key, Integral) else key for key in keys]
         return cone
 
@@ -139,6 +147,9 @@ class Cone:
     def named(self) -> list[Name]:
         """The objectives that the cone names, or none if it takes any by position."""
         return list(self._keys) if all(isinstance(key, str) for key in self._keys) else []
+
+    def _renamed(self, names: Mapping[Name, Name]) -> Self:
+        return self._stated(self._kind, [names.get(key, key) for key in self._keys], self._rows)
 
     def bind(self, objectives: int | Sequence[str]) -> "Cone":
         """This cone with its names resolved, so that ``W``, ``alpha``, ``beta`` and the gaps are defined."""
@@ -204,17 +215,16 @@ class Cone:
         mask = nondominated(facet_values(values, W))
         return mask.as_subclass(Mask) if isinstance(Y, pd.DataFrame) else mask
 
-    def to_dict(self) -> dict[str, Any]:
-        """Plain data that `from_dict` reads."""
-        return {"kind": self._kind, "keys": list(self._keys), "rows": self._rows.tolist()}
-
     @classmethod
-    def from_dict(cls, data: Mapping[str, Any]) -> Self:
-        """The cone that `to_dict` described."""
-        return cls._stated(data["kind"], data["keys"], np.array(data["rows"], dtype=float))
+    def _restored(cls, values: dict[str, Any]) -> Self:
+        return cls._stated(values["_kind"], values["_keys"], np.array(values["_rows"], dtype=float))
 
     def __eq__(self, other: object) -> bool:
-        return isinstance(other, Cone) and self.to_dict() == other.to_dict()
+        if not isinstance(other, Cone):
+            return False
+        return (self._kind, self._keys) == (other._kind, other._keys) and np.array_equal(
+            self._rows, other._rows
+        )
 
     def __hash__(self) -> int:
         return hash((self._kind, *self._keys))

@@ -8,6 +8,7 @@ from torch import Tensor
 
 from botorch_vecopt.order.geometry import Geometry
 from botorch_vecopt.order.pareto import facet_values
+from botorch_vecopt.problem.constraints import rounding
 
 
 @dataclass(frozen=True)
@@ -26,6 +27,7 @@ class Goal:
     constraint_rows: Tensor  # C × T
     constraint_bounds: Tensor  # C
     constraint_slack: Tensor  # C
+    constraint_units: Tensor  # C: the slack, or a scale where that is 0
     bounds: Tensor | None = None  # 2 × T: what no arm's true metrics lie beyond
 
     @property
@@ -60,7 +62,11 @@ class Goal:
         facets = facet_values(Y[:, : len(self.scale)] * self.scale, self.geometry.W)
         if not self.constrained:
             return facets
-        return torch.cat([facets, Y @ self.constraint_rows.T - self.constraint_bounds], dim=1)
+        margins = Y @ self.constraint_rows.T - self.constraint_bounds
+        # A sum that misses its bound only by rounding meets it. Far from 0, a unit may be finer than that.
+        forgiven = rounding(Y, self.constraint_rows).minimum(self.constraint_units / 1000)
+        margins = margins.masked_fill((margins < 0) & (margins >= -forgiven), 0)
+        return torch.cat([facets, margins], dim=1)
 
 
 def deviations(covariance: Tensor, rows: Tensor) -> Tensor:

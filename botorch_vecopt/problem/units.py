@@ -14,11 +14,6 @@ def stated_units(problem: Problem) -> np.ndarray:
     return np.where(units > 0, units, np.nan)
 
 
-def carried_units(units: np.ndarray, stated_before: np.ndarray, stated: np.ndarray) -> np.ndarray:
-    """The units under new settings: those now ``stated``, and else those that the data had fixed."""
-    return np.where(np.isnan(stated) & np.isnan(stated_before), units, stated)
-
-
 def quartile_units(units: np.ndarray, values: np.ndarray) -> np.ndarray:
     """Fix open units at a tenth of the values' interquartile range, where that is positive."""
     low, high = np.nanquantile(_tame(values), [0.25, 0.75], axis=0)

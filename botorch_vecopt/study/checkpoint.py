@@ -6,53 +6,45 @@ import secrets
 from collections import Counter
 from contextlib import AbstractContextManager
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 from filelock import SoftFileLock, Timeout
 
 from botorch_vecopt.engine import storage
-from botorch_vecopt.inputs.names import Name
 from botorch_vecopt.study import migration
+from botorch_vecopt.study.saving import Results, SavedStudy
 
-FORMAT = "botorch_vecopt.Study"
+_FORMAT = "botorch_vecopt.Study"
 _LOCK_SECONDS = 30  # after which the holder of a lock is taken to have died, on another machine
-
-
-Results = dict[Name, np.ndarray]
-"""For each metric, the ``n × 2`` arms and values that were told."""
-
-
-def results_in(content: dict[str, Any], retracted: bool) -> Results:
-    """Those of a study's saved form, in use or shelved, with or without the ``retracted``."""
-    problem, ledger, archive = content["problem"], content["ledger"], content["archive"]
-    metrics = [name for name in problem["metrics"] if name not in problem.get("known", ())]
-    columns = dict(zip(metrics, ledger["values"].T, strict=True))
-    columns |= {name: own["rows"][:, 0] for name, own in archive["shelved"]}
-    results = {
-        name: np.c_[ledger["arms"][: len(values)], values][~np.isnan(values)]
-        for name, values in columns.items()
-    }
-    for name, arm, value in archive["retracted"] if retracted else ():
-        results[name] = np.vstack([results[name], [arm, value]])
-    return results
 
 
 class ConflictError(ValueError):
     """The file holds something that saving would destroy."""
 
 
-def write(path: str | os.PathLike[str], data: bytes, results: Results | None) -> None:
+def read(path: str | os.PathLike[str]) -> SavedStudy:
+    content, version = storage.from_bytes(_FORMAT, Path(path).read_bytes(), str(path))
+    try:
+        saved = migration.upgraded(content, version) if version < 5 else content
+    except (KeyError, IndexError, TypeError, ValueError) as error:
+        raise ValueError(f"{path} is damaged: {error!r}") from error
+    if not isinstance(saved, SavedStudy):
+        raise ValueError(f"{path} is damaged: it holds no study.")
+    return saved
+
+
+def write(path: str | os.PathLike[str], study: SavedStudy, overwrite: bool) -> None:
     """Replace the file at once: whenever the process dies, it holds the old data or the new.
 
-    Unless ``results`` is None, it must have every one that the file has.
+    Unless ``overwrite`` is set, the study must have every result that the file has.
     """
+    data = storage.to_bytes(_FORMAT, study)
     target = Path(path).resolve()
     if not target.parent.is_dir():
         raise FileNotFoundError(f"Cannot save to {path}: there is no folder {target.parent}.")
     with _lock(target.with_name(f".{target.name}.lock")):
-        if results is not None and target.exists():
-            _check_nothing_is_lost(target.read_bytes(), results, str(path))
+        if not overwrite and target.exists() and target.stat().st_size:
+            _check_nothing_is_lost(str(path), study.results(retracted=True))
         for stray in target.parent.glob(f".{glob.escape(target.name)}.{'[0-9a-f]' * 8}.tmp"):
             stray.unlink(missing_ok=True)
         temporary = target.with_name(f".{target.name}.{secrets.token_hex(4)}.tmp")
@@ -75,13 +67,11 @@ def _lock(path: Path) -> AbstractContextManager[object]:
         return lock.acquire()
 
 
-def _check_nothing_is_lost(old: bytes, ours: Results, path: str) -> None:
-    if not old:
-        return
+def _check_nothing_is_lost(path: str, ours: Results) -> None:
     remedy = "Choose another path, or replace the file with study.save(path, overwrite=True)."
     try:
-        theirs = results_in(migration.upgraded(*storage.from_bytes(FORMAT, old, path)), retracted=False)
-    except (KeyError, ValueError) as error:
+        theirs = read(path).results(retracted=False)
+    except (LookupError, ValueError) as error:
         raise ConflictError(f"{error} It was left as it is. {remedy}") from error
     if lost := max(_lacking(told, ours.get(name, told[:0])) for name, told in theirs.items()):
         raise ConflictError(

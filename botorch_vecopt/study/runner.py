@@ -7,6 +7,7 @@ import time
 from collections.abc import Callable
 from concurrent.futures import FIRST_COMPLETED, BrokenExecutor, Future, wait
 from contextlib import nullcontext
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, Protocol
 
@@ -15,6 +16,7 @@ from tqdm import tqdm
 
 from botorch_vecopt.engine.engine import Engine
 from botorch_vecopt.engine.result import Result
+from botorch_vecopt.engine.standing import WITHHELD, having
 from botorch_vecopt.study.archive import Archive
 from botorch_vecopt.study.checkpoint import ConflictError
 from botorch_vecopt.study.outcomes import InfiniteValueError
@@ -50,9 +52,13 @@ class Runner:
         parameters: bool,
         paired: bool,
     ) -> None:
-        self._parameters, self._paired = parameters, paired
+        self._study = study
+        self._function = function
+        self._workers = workers
+        self._checkpoint = checkpoint
+        self._parameters = parameters
+        self._paired = paired
         self._replicates: dict[Future[Any], int] = {}  # of the calls, if they are paired
-        self._study, self._function, self._workers, self._checkpoint = study, function, workers, checkpoint
         self._running: dict[Future[Any], int] = {}
         self._queue: list[int] = []
         self._alone: list[int] = []  # Arms that were running when a process died. Each runs by itself.
@@ -67,7 +73,7 @@ class Runner:
     def run(self, capacity: int, progress: bool) -> None:
         self._save()  # A path that cannot be written is found before any evaluation is spent.
         self._resume()
-        with tqdm(initial=self._engine.run.ledger.count, unit=" evaluations", disable=not progress) as bar:
+        with tqdm(initial=self._engine.records.count, unit=" evaluations", disable=not progress) as bar:
             try:
                 while self._fill(capacity):
                     self._collect()
@@ -80,22 +86,28 @@ class Runner:
                 self._next_report = 0
                 self._report(bar)
 
+    def _note(self, **changes: Any) -> None:
+        self._study._archive = replace(self._study._archive, **changes)
+
     def _resume(self) -> None:
         """Queue what an earlier process left unfinished. A second death during an arm is its failure."""
-        ledger = self._engine.run.ledger
-        started, ledger.started = ledger.started, []
-        ledger.deaths = ledger.deaths + started
+        started = self._study._archive.started
+        deaths = self._study._archive.deaths + started
+        self._note(started=(), deaths=deaths)
         for arm in started:
-            if ledger.deaths.count(arm) > 1:
+            if deaths.count(arm) > 1:
                 _log.warning("Arm %d failed: the process has died during it more than once.", arm)
                 self._tell_failure(arm)
-        self._engine.cancel(
-            np.array([arm for arm, _ in ledger.pending if arm in self._engine.run.withheld], dtype=int)
-        )
-        for arm, _ in ledger.pending:
-            (self._alone if arm in started else self._queue).append(arm)
-        if self._engine.run.stalled:  # The function may have been mended since.
-            self._queue += self._engine.run.controls()[:_PATIENCE].tolist()
+        engine = self._engine
+        withheld = having(engine.run.standing, *WITHHELD)
+        engine.extend(engine.records.cancelled(arm for arm, _ in engine.records.pending if withheld[arm]))
+        for arm, _ in engine.records.pending:
+            if arm in started:
+                self._alone.append(arm)
+            else:
+                self._queue.append(arm)
+        if engine.run.stalled:  # The function may have been mended since.
+            self._queue += engine.run.controls()[:_PATIENCE].tolist()
 
     def _fill(self, capacity: int) -> bool:
         """Start what can be started, and say whether anything is running."""
@@ -104,13 +116,14 @@ class Runner:
             self._start([] if self._running else [self._alone.pop(0)])
         elif (free := capacity - len(self._running)) > 0:
             self._queue = self._queue or [arm for arm, _ in engine.ask(free)]
-            arms, self._queue = self._queue[:free], self._queue[free:]
+            arms = self._queue[:free]
+            self._queue = self._queue[free:]
             self._start(arms)
         return bool(self._running)
 
     def _start(self, arms: list[int]) -> None:
         if arms:
-            self._engine.run.ledger.started = [*self._running.values(), *arms]
+            self._note(started=(*self._running.values(), *arms))
             self._save()
         for arm in arms:
             with nullcontext() if self._workers.inline else uninterrupted():
@@ -121,9 +134,7 @@ class Runner:
         if self._paired:
             self._replicates = {future: self._replicates[future] for future in self._running}
             running = [(other, self._replicates[future]) for future, other in self._running.items()]
-            arguments += replicate_numbers(
-                self._engine.run.ledger, self._study._archive, np.array([arm]), running
-            ).tolist()
+            arguments += replicate_numbers(self._engine.records, np.array([arm]), running).tolist()
         try:
             future = self._workers.submit(self._function, *arguments)
         except BrokenExecutor as error:  # A worker died just now. `_collect` deals with it.
@@ -144,7 +155,7 @@ class Runner:
                 self._tell(self._running.pop(future), future)
             if lost:
                 self._recover([self._running.pop(future) for future in lost], lost[0].exception())
-            self._engine.run.ledger.started = list(self._running.values())
+            self._note(started=tuple(self._running.values()))
             self._save()
 
     def _recover(self, arms: list[int], error: Any) -> None:
@@ -160,8 +171,7 @@ class Runner:
             raise error
 
     def _tell(self, arm: int, future: Future[Any]) -> None:
-        ledger = self._engine.run.ledger
-        ledger.deaths = [other for other in ledger.deaths if other != arm]
+        self._note(deaths=tuple(other for other in self._study._archive.deaths if other != arm))
         if isinstance(error := future.exception(), KeyboardInterrupt):
             raise error
         if error is not None:
@@ -169,11 +179,11 @@ class Runner:
         try:
             self._study._tell([arm], future.result(), block=self._replicates.get(future))
         except ValueError as unreadable:
-            if not ledger.distinct and not isinstance(unreadable, InfiniteValueError):
+            if not self._engine.run.ledger.distinct and not isinstance(unreadable, InfiniteValueError):
                 unreadable.add_note(f"This is what fn returned for arm {arm}.")
                 raise
             return self._fail(arm, unreadable, self._replicates.get(future))
-        if np.isnan(ledger.values[-1]).all():
+        if np.isnan(self._engine.records.values[-1]).all():
             self._errors.append(ValueError(f"fn returned only NaN for arm {arm}."))
         else:
             self._errors, self._succeeded = [], True
@@ -189,14 +199,16 @@ class Runner:
 
     def _raise_if_all_fail(self) -> None:
         """Raise the function's error. Its failures say nothing of the arms, so they spend no budget."""
-        engine, errors = self._engine, self._errors
+        engine = self._engine
+        errors = self._errors
         if not errors:
             return
         ending = not (self._running or self._queue or self._alone) and engine.done
         if len(errors) >= _PATIENCE or (ending and (engine.run.stalled or not self._succeeded)):
             self._drain()
             if errors is self._errors:  # Nothing that was still running has succeeded.
-                engine.forget_last(len(errors))
+                records = self._engine.records
+                self._study._engine = self._engine.rebuilt(records=records.head(records.count - len(errors)))
                 errors[-1].add_note(
                     f"The last {len(errors)} evaluations all failed, and are not held against their arms. "
                     "Call optimize again once this is mended."
@@ -222,9 +234,8 @@ class Runner:
             self._drain()
         finally:
             with uninterrupted():
-                ledger = self._engine.run.ledger
-                ledger.started = []
-                self._engine.cancel(np.array([arm for arm, _ in ledger.pending], dtype=int))
+                self._note(started=())
+                self._engine.extend(self._engine.records.awaiting([]))
                 self._save()
 
     def _save(self) -> None:
@@ -233,7 +244,7 @@ class Runner:
         try:
             self._study.save(self._checkpoint)
         except ConflictError as error:
-            if self._engine.run.ledger.started or self._succeeded:  # Another process has taken the file over.
+            if self._study._archive.started or self._succeeded:  # Another process has taken the file over.
                 path = Path(self._checkpoint)
                 self._checkpoint = path.with_stem(f"{path.stem}-{secrets.token_hex(3)}")
                 error.add_note(f"This study's own results are in {self._checkpoint}.")
@@ -241,7 +252,7 @@ class Runner:
 
     def _report(self, bar: tqdm) -> None:
         """Show the regret and the confidence, spending at most a tenth of the time on it."""
-        bar.update(self._engine.run.ledger.count - bar.n)
+        bar.update(self._engine.records.count - bar.n)
         if (start := time.monotonic()) >= self._next_report:
             result = self._study.result()
             listed = None if result.problem.exact else result.shortlist()

@@ -1,70 +1,35 @@
-"""A study as the plain data that is saved."""
+"""A study as it is saved."""
 
-import os
 from dataclasses import dataclass
-from pathlib import Path
-from typing import Any, Self
 
-import torch
+import numpy as np
 
-from botorch_vecopt.algorithms.base import Algorithm
-from botorch_vecopt.domains.known import Known
-from botorch_vecopt.engine import storage
-from botorch_vecopt.engine.ledger import Ledger
-from botorch_vecopt.engine.state import RunState
-from botorch_vecopt.problem.problem import Problem
-from botorch_vecopt.study import checkpoint, migration
+from botorch_vecopt.codec import Storable
+from botorch_vecopt.engine.memory import Memory
+from botorch_vecopt.engine.records import Records
+from botorch_vecopt.inputs.names import Name
+from botorch_vecopt.question.question import Question
 from botorch_vecopt.study.archive import Archive
-from botorch_vecopt.study.pools import Pool, pool_from_dict
+from botorch_vecopt.study.pools import Pool
+
+Results = dict[Name, np.ndarray]
+"""For each metric, the ``n × 2`` arms and values that were told."""
 
 
 @dataclass(frozen=True)
-class Saved:
-    problem: Problem
-    algorithm: Algorithm[Any]
+class SavedStudy(Storable):
+    question: Question
     pool: Pool
-    ledger: Ledger
-    state: RunState
+    records: Records
+    memory: Memory
     archive: Archive
-    has_model: bool
-    functions: dict[str, bool]  # for each known metric, whether a function gives it
 
-    def write(self, path: str | os.PathLike[str], overwrite: bool) -> None:
-        content = {
-            "problem": self.problem.to_dict(),
-            "algorithm": self.algorithm.to_dict(),
-            "has_model": self.has_model,
-            **self.pool.to_dict(),
-            "known": self.functions,
-            "archive": self.archive.to_dict(),
-            "ledger": self.ledger.to_dict(),
-            "state": self.state.to_dict(),
-        }
-        results = None if overwrite else checkpoint.results_in(content, retracted=True)
-        checkpoint.write(path, storage.to_bytes(checkpoint.FORMAT, content), results)
-
-    @classmethod
-    def read(cls, path: str | os.PathLike[str], device: torch.device) -> Self:
-        content, version = storage.from_bytes(checkpoint.FORMAT, Path(path).read_bytes(), str(path))
-        try:
-            content = migration.upgraded(content, version)
-            return cls(
-                Problem.from_dict(content["problem"]),
-                algorithm := Algorithm.from_dict(content["algorithm"]),
-                pool_from_dict(content, device),
-                Ledger.from_dict(content["ledger"]),
-                RunState.from_dict(content["state"], algorithm),
-                Archive.from_dict(content["archive"]),
-                content["has_model"],
-                dict(content["known"]),
-            )
-        except (KeyError, IndexError, TypeError, ValueError) as error:
-            raise ValueError(f"{path} is damaged: {error!r}") from error
-
-    def known(self, given: Known) -> Known:
-        """The known metrics, with the functions that are ``given`` again."""
-        if lacking := [name for name, needed in self.functions.items() if needed and not given.get(name)]:
-            raise ValueError(
-                f"The study had functions for {lacking}. Pass them again: Study.load(path, known=...)."
-            )
-        return {name: given[name] if needed else None for name, needed in self.functions.items()}
+    def results(self, retracted: bool) -> Results:
+        """Those in use or shelved, with or without the ``retracted``."""
+        results = {}
+        for name, column in self.records.columns().items():
+            values = column[:, 0]
+            results[name] = np.c_[self.records.arms[: len(values)], values][~np.isnan(values)]
+        for name, arm, value in self.archive.retracted if retracted else ():
+            results[name] = np.vstack([results[name], [arm, value]])
+        return results

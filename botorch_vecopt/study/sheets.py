@@ -8,12 +8,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from botorch_vecopt.engine.ledger import Ledger
+from botorch_vecopt.engine.records import Records
 from botorch_vecopt.engine.result import free_name, label, with_feature_names
 from botorch_vecopt.engine.storage import digest
 from botorch_vecopt.inputs.labels import ROUNDING, block_label, same
 from botorch_vecopt.inputs.names import Name
-from botorch_vecopt.inputs.numbers import as_positions
+from botorch_vecopt.inputs.numbers import as_positions, refuse_times
 from botorch_vecopt.study.archive import Archive
 
 # An arm, and a count of its runs. The letter keeps it from becoming a date.
@@ -44,9 +44,10 @@ class Layout:
         results = pd.DataFrame(values, own.index, self.results, copy=True)
         return pd.concat([own, self.conditions(arms), results], axis=1)
 
-    def records(self, ledger: Ledger, archive: Archive) -> pd.DataFrame:
-        table = self.table([archive.runs.get(row) for row in range(ledger.count)], ledger.arms, ledger.values)
-        labels = np.array([*archive.labels, None], dtype=object)[ledger.blocks]
+    def records(self, records: Records, archive: Archive) -> pd.DataFrame:
+        runs = [archive.runs.get(row) for row in range(records.count)]
+        table = self.table(runs, records.arms, records.values)
+        labels = np.array([*records.labels, None], dtype=object)[records.blocks]
         return table.assign(**{self.own("block"): pd.Series(labels, dtype=object)}).rename_axis("row")
 
 
@@ -58,17 +59,17 @@ def is_sheet(given: Any) -> bool:
     return bool(has_ids and all(_RUN.fullmatch(str(run)) for run in given["run_id"]))
 
 
-def issue(archive: Archive, ledger: Ledger, arms: np.ndarray) -> tuple[Archive, list[str]]:
+def issue(archive: Archive, records: Records, arms: np.ndarray) -> tuple[Archive, list[str]]:
     """A run id for each of ``arms``. A pending request that is already on a sheet keeps its own."""
     issued = dict(archive.issued)
     told = set(archive.runs.values())
-    waiting = Counter(arm for arm, _ in ledger.pending)
+    waiting = Counter(arm for arm, _ in records.pending)
     runs = {}
     for arm, wanted in Counter(arms.tolist()).items():
-        untold = [run for number in range(issued.get(arm, 0)) if (run := f"r{arm}-{number + 1}") not in told]
-        unprinted = max(waiting[arm] - len(untold), 0)
-        reused = max(min(min(wanted, waiting[arm]) - unprinted, len(untold)), 0)
-        own = untold[len(untold) - reused :]
+        printed = [run for number in range(issued.get(arm, 0)) if (run := f"r{arm}-{number + 1}") not in told]
+        unprinted = max(waiting[arm] - len(printed), 0)
+        reused = max(min(min(wanted, waiting[arm]) - unprinted, len(printed)), 0)
+        own = printed[len(printed) - reused :]
         while len(own) < wanted:
             issued[arm] = issued.get(arm, 0) + 1
             own += {f"r{arm}-{issued[arm]}"} - told
@@ -144,6 +145,7 @@ def _numbers(cells: pd.Series | None, name: Name, rows: np.ndarray) -> np.ndarra
     if cells is None:
         return np.full(len(rows), np.nan)
     cells = cells.iloc[rows]
+    refuse_times(cells.to_numpy(), f"Column {name!r} of the sheet")
     numbers = pd.to_numeric(cells, errors="coerce").astype(float)
     for row, cell in cells[numbers.isna() & cells.notna()].items():
         if str(cell).casefold() != _FAILED:
@@ -202,21 +204,20 @@ def _run_ids(cells: pd.Series, rows: np.ndarray, arms: np.ndarray, values: np.nd
     return runs
 
 
-def merged(
-    filled: Filled, archive: Archive, ledger: Ledger, metrics: list[Name]
-) -> tuple[np.ndarray, dict[int, int]]:
-    """Which rows are new, as a mask, and the ledger's rows whose gaps others fill.
+def merged(filled: Filled, archive: Archive, records: Records) -> tuple[np.ndarray, dict[int, int]]:
+    """The indices of the new rows, and for each earlier row whose gaps one fills, that one's.
 
     A changed value is refused.
     """
     told = {run: row for row, run in archive.runs.items()}
     missed = {
-        int(ledger.arms[told[run]]): told[run]
+        int(records.arms[told[run]]): told[run]
         for run in told.keys() - filled.runs
         if run.startswith(_UNNAMED)
     }
     first: dict[str, int] = {}
-    new, completing = np.ones(len(filled.runs), dtype=bool), {}
+    new = np.ones(len(filled.runs), dtype=bool)
+    completing = {}
     for index, (run, values) in enumerate(zip(filled.runs, filled.values, strict=True)):
         if run is None:
             continue
@@ -234,15 +235,17 @@ def merged(
                 "row, retract that. If it is a further run, give it a run_id of your own."
             )
         elif run in told:
-            new[index], earlier = False, ledger.values[told[run]]
+            new[index] = False
+            earlier = records.values[told[run]]
             changed = ~np.isnan(earlier) & ~np.isclose(values, earlier, ROUNDING, 0)
             changed &= ~np.isnan(values) | np.isnan(values).all()
             if changed.any():
                 raise ValueError(
                     f"Row {filled.rows[index]} of the sheet has {values[changed][0]:.10g} for "
-                    f"{metrics[changed.argmax()]!r}, but run {run} was told as {earlier[changed][0]:.10g}. "
-                    f"To correct it, call retract([{told[run]}]) and tell the sheet again."
+                    f"{records.metrics[changed.argmax()]!r}, but run {run} was told as "
+                    f"{earlier[changed][0]:.10g}. To correct it, call retract([{told[run]}]) and tell the "
+                    "sheet again."
                 )
             if (np.isnan(earlier) & ~np.isnan(values)).any():
                 completing[told[run]] = index
-    return new, completing
+    return np.flatnonzero(new), completing

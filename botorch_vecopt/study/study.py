@@ -5,35 +5,40 @@ from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import Executor
 from contextlib import closing
 from dataclasses import replace
-from typing import Any, Self
+from typing import Any, Self, Unpack
 
 import numpy as np
 import pandas as pd
 import torch
 
 from botorch_vecopt.algorithms.base import Algorithm
-from botorch_vecopt.domains.base import Domain
-from botorch_vecopt.domains.known import Known, read_known
-from botorch_vecopt.domains.table import records
-from botorch_vecopt.engine.engine import Engine, chosen_algorithm
-from botorch_vecopt.engine.ledger import Ledger
+from botorch_vecopt.domains.known import Known
+from botorch_vecopt.domains.table import records as table_records
+from botorch_vecopt.engine.engine import Engine
 from botorch_vecopt.engine.result import Result
-from botorch_vecopt.engine.state import RunState
 from botorch_vecopt.inputs.names import Name
-from botorch_vecopt.inputs.numbers import as_positions, is_mask, selected_rows
+from botorch_vecopt.inputs.numbers import as_positions, is_mask, selected_rows, whole_number
 from botorch_vecopt.order.cone import Cone
-from botorch_vecopt.problem.problem import Problem, optional_number, whole_number
-from botorch_vecopt.problem.revision import settings_of, units_for, with_metrics, with_settings
+from botorch_vecopt.question.question import Question
+from botorch_vecopt.question.settings import Changes, checked
+from botorch_vecopt.study import checkpoint as checkpoints
 from botorch_vecopt.study.archive import Archive
 from botorch_vecopt.study.outcomes import check_pairing, read_outcomes
-from botorch_vecopt.study.pools import Pool, checked_domain, read_pool
+from botorch_vecopt.study.pools import Pool, read_pool
 from botorch_vecopt.study.runner import Runner
-from botorch_vecopt.study.saving import Saved
+from botorch_vecopt.study.saving import SavedStudy
 from botorch_vecopt.study.sheets import Layout, is_sheet, issue
 from botorch_vecopt.study.telling import read_blocks, replicate_numbers, tell_rows, tell_sheet
 from botorch_vecopt.study.workers import workers_for
-from botorch_vecopt.surrogates.choice import surrogate_for
 from botorch_vecopt.surrogates.external import Factory
+
+
+class StudyChanges(Changes, total=False):
+    """The arguments of `Study.revise`."""
+
+    objectives: Sequence[str] | None
+    noise_cov: Any
+    costs: Any
 
 
 class Study:
@@ -101,38 +106,29 @@ class Study:
         known: Sequence[str] | Known | None = None,
         max_replicates: int | None = None,
     ) -> None:
-        arms, self._known = read_pool(pool, targets), read_known(known)
-        self._model, self._archive = model, Archive()
-        problem = Problem.parse(
-            objectives,
+        self._arms = read_pool(pool, targets)
+        self._device = pool.device if isinstance(pool, torch.Tensor) else torch.device("cpu")
+        self._archive = Archive()
+        question = Question(parameters=self._arms.parameters).revised(
+            objectives=objectives,
             epsilon=epsilon,
             cone=cone,
             delta=delta,
+            algorithm=algorithm,
             guarantee=guarantee,
             noise_std=noise_std,
             noise_cov=noise_cov,
             constraints=constraints,
             costs=costs,
-            bounds=bounds,
             max_evaluations=max_evaluations,
             seed=seed,
-            known=self._known,
-            columns=list(arms.table),
+            model=model,
+            bounds=bounds,
+            known=known,
             max_replicates=max_replicates,
         )
-        self._arms = arms.under(problem)
-        self._start(problem, chosen_algorithm(algorithm), checked_domain(self._arms, problem, self._known))
-
-    def _start(
-        self,
-        problem: Problem,
-        algorithm: Algorithm[Any],
-        domain: Domain,
-        ledger: Ledger | None = None,
-        state: RunState | None = None,
-    ) -> None:
-        surrogate = surrogate_for(algorithm.needs, domain, self._model)
-        self._engine = Engine(problem, algorithm, surrogate, domain, ledger, state)
+        question = question.seeded()
+        self._engine = Engine(question, self._arms.domain_for_new(question, None, self._device))
 
     @property
     def _pool(self) -> Pool:
@@ -152,12 +148,12 @@ class Study:
     @property
     def pending(self) -> np.ndarray:
         """The positions asked for and neither told nor cancelled, once per request."""
-        return np.array([arm for arm, _ in self._engine.run.ledger.pending], dtype=int)
+        return np.array([arm for arm, _ in self._engine.records.pending], dtype=int)
 
     @property
     def num_evaluations(self) -> int:
         """The rows told, failures included."""
-        return self._engine.run.ledger.count
+        return self._engine.records.count
 
     @property
     def metrics(self) -> list[Name]:
@@ -177,23 +173,23 @@ class Study:
     @property
     def observations(self) -> pd.DataFrame:
         """The rows told, in order, indexed by their arms' positions."""
-        ledger = self._engine.run.ledger
+        records = self._engine.records
         return pd.DataFrame(
-            ledger.values, pd.Index(ledger.arms, name="arm", copy=True), self.metrics, copy=True
+            records.values, pd.Index(records.arms, name="arm", copy=True), self.metrics, copy=True
         )
 
     @property
     def excluded(self) -> np.ndarray:
         """The positions that `exclude` has left out."""
-        return np.array(sorted(self._engine.run.ledger.excluded), dtype=int)
+        return np.array(sorted(self._engine.records.excluded), dtype=int)
 
     def records(self) -> pd.DataFrame:
         """`observations` with their run ids, conditions and blocks. The index is what `retract` takes."""
-        return self._layout.records(self._engine.run.ledger, self._archive)
+        return self._layout.records(self._engine.records, self._archive)
 
     def parameterizations(self, arms: Any) -> list[dict[Name, Any]]:
         """The rows of `pool` at these positions, as dicts of plain values. A missing one is None."""
-        return records(self._pool.table.iloc[self._positions(arms)])
+        return table_records(self._pool.table.iloc[self._positions(arms)])
 
     def _positions(self, arms: Any) -> np.ndarray:
         return as_positions(arms, len(self._engine.run.domain.candidates), "arms")
@@ -213,12 +209,12 @@ class Study:
     def sheet(self, arms: Any) -> pd.DataFrame:
         """A table to fill in and `tell`: run ids, the arms, their conditions, and empty metric columns."""
         arms = self._positions(arms)
-        self._archive, runs = issue(self._archive, self._engine.run.ledger, arms)
+        self._archive, runs = issue(self._archive, self._engine.records, arms)
         return self._layout.table(runs, arms, np.nan)
 
     def replicates(self, arms: Any) -> np.ndarray:
         """The number of each of these evaluations among its arm's, from 0, to use as a seed and a block."""
-        return replicate_numbers(self._engine.run.ledger, self._archive, self._positions(arms))
+        return replicate_numbers(self._engine.records, self._positions(arms))
 
     def tell(self, arms: Any, Y: Any = None, sem: Any = None, *, block: Any = None) -> None:
         """Record results, in any order, for arms that were asked or not.
@@ -240,38 +236,42 @@ class Study:
         if Y is not None:
             self._tell(arms, Y, sem, block, warn=True)
         elif isinstance(arms, pd.DataFrame):
-            self._archive = tell_sheet(self._engine, self._archive, arms, self._layout, sem, block)
+            self._engine, self._archive = tell_sheet(
+                self._engine, self._archive, arms, self._layout, sem, block
+            )
         else:
             raise ValueError("tell takes positions and their values, or a DataFrame with an 'arm' column.")
 
     def _tell(self, arms: Any, Y: Any, sem: Any = None, block: Any = None, warn: bool = False) -> None:
-        problem, arms = self._engine.run.problem, self._positions(arms)
+        problem = self._engine.run.problem
+        arms = self._positions(arms)
         if "arm" not in [*problem.metrics, *self._arms.table]:
             check_pairing(Y, arms, "Y")
             check_pairing(sem, arms, "sem")
         outcomes = read_outcomes(Y, sem, len(arms), problem.measured, problem.costs is not None)
-        self._archive = tell_rows(
-            self._engine, self._archive, arms, outcomes, read_blocks(block, len(arms)), warn=warn
-        )
+        blocks = read_blocks(block, len(arms))
+        self._engine, self._archive = tell_rows(self._engine, self._archive, arms, outcomes, blocks, warn)
 
     def cancel(self, arms: Any) -> None:
         """Stop waiting for these pending positions."""
-        self._engine.cancel(self._positions(arms))
+        self._engine.extend(self._engine.records.cancelled(self._positions(arms).tolist()))
 
     def retract(self, rows: Any) -> None:
         """Forget these rows of `observations`, given as for ``iloc``. Later rows move up."""
-        ledger = self._engine.run.ledger
-        kept = ~selected_rows(rows, ledger.count)
-        self._archive = self._archive.without(kept, ledger, self.metrics)
-        self._engine.retract(kept)
+        records = self._engine.records
+        kept = ~selected_rows(rows, records.count)
+        self._engine = self._engine.rebuilt(records=records.selected(kept))
+        self._archive = self._archive.without(kept, records)
 
     def exclude(self, arms: Any) -> None:
         """Stop proposing and ranking these positions, or a mask's. Their data still inform the model."""
-        self._engine.exclude(self._engine.run.ledger.excluded | self._selected(arms))
+        records = self._engine.records
+        self._engine.extend(records.excluding(records.excluded | self._selected(arms)))
 
     def include(self, arms: Any) -> None:
         """Undo `exclude` for these positions."""
-        self._engine.exclude(self._engine.run.ledger.excluded - self._selected(arms))
+        records = self._engine.records
+        self._engine.extend(records.excluding(records.excluded - self._selected(arms)))
 
     def _selected(self, arms: Any) -> set[int]:
         whole_mask = np.shape(arms) == (len(self._pool.table),) and is_mask(arms)
@@ -279,49 +279,36 @@ class Study:
 
     def add_arms(self, rows: Any) -> np.ndarray:
         """Append rows to the pool, or a number of arms if it has no features. Returns their positions."""
-        (pool, arms), run = self._pool.appended(rows), self._engine.run
-        domain = pool.domain(run.problem, self._known)
-        self._start(run.problem, run.algorithm, domain, run.ledger, run.state.unfitted())
+        pool, arms = self._pool.appended(rows)
+        self._engine = self._engine.rebuilt(domain=pool.domain(self._engine.question, self._device))
         self._arms = pool
         return arms
 
-    def revise(
-        self,
-        *,
-        cone: Cone | None = None,
-        epsilon: Any = None,
-        delta: float | None = None,
-        max_evaluations: int | None = None,
-        objectives: Sequence[str] | None = None,
-        constraints: Sequence[str] | None = None,
-        known: Sequence[str] | Known | None = None,
-    ) -> None:
-        """Keep the data and change the question. A finished study goes on if it must.
+    def revise(self, **changes: Unpack[StudyChanges]) -> None:
+        """Keep the data, and change any of the study's arguments but the pool and the targets.
 
-        ``objectives``, ``constraints`` and ``known`` each replace the earlier ones. A metric that is dropped
-        keeps its values and settings, in case it comes back. A new one is unmeasured in the earlier rows.
+        What is given changes and the rest stays; `DEFAULT` removes a setting. A dict by metric changes just
+        the metrics that it names, while ``objectives``, ``constraints`` and ``known`` are replaced whole.
+        A metric that is dropped keeps its values and settings, in case it comes back. A new one is
+        unmeasured in the earlier rows. A finished study goes on if it must.
         """
-        run, pool, archive = self._engine.run, self._pool, self._archive
-        problem, domain, ledger = run.problem, run.domain, run.ledger
-        known = self._known if known is None else read_known(known)
-        if objectives is not None or constraints is not None or known is not self._known:
-            shelved = {name: own.settings for name, own in archive.shelved.items()}
-            problem = with_metrics(problem, objectives, constraints, cone, known, list(pool.table), shelved)
-            pool = pool if problem.filters == run.problem.filters else pool.under(problem)
-            domain = checked_domain(pool, problem, known)
-        problem = with_settings(problem, cone, epsilon, delta, max_evaluations)
-        if problem.measured != run.problem.measured:
-            settings = settings_of(run.problem)
-            archive, ledger = archive.exchanged(
-                ledger, {name: settings[name] for name in self.metrics}, problem.measured
+        given = checked(changes, StudyChanges.__optional_keys__)
+        engine = self._engine
+        question = engine.question.revised(**given).seeded()
+        if not set(question.problem.measured) & {*self.metrics, *engine.records.shelved}:
+            raise ValueError(
+                f"None of {question.problem.measured} is among the study's metrics, {self.metrics}. Start a "
+                "new study."
             )
-        state = replace(run.state.unfitted(), units=units_for(run.state.units, run.problem, problem))
-        self._start(problem, run.algorithm, domain, ledger, state)
-        self._arms, self._known, self._archive = pool, known, archive
+        domain = None
+        if given.keys() & {"objectives", "constraints", "known"}:
+            domain = self._pool.domain_for_new(question, engine.question, self._device)
+        self._engine = engine.rebuilt(question, domain)
 
     def result(self) -> Result:
         """The best answer now. Reading it does not change what is asked next."""
-        result, pool = self._engine.result()[0], self._pool
+        result = self._engine.result()[0]
+        pool = self._pool
         return replace(result, _arms=pool.table if pool.targets is None else pool.targets)
 
     def forecast(self) -> tuple[float, float]:
@@ -360,7 +347,7 @@ class Study:
         """
         if not callable(fn):
             raise ValueError(f"fn must be a function of an arm's position; got {fn!r}.")
-        capacity = optional_number(workers, "workers", 1)
+        capacity = None if workers is None else whole_number(workers, "workers", 1)
         with closing(workers_for(executor)) as pool:
             Runner(self, fn, pool, checkpoint, parameters, paired).run(capacity or pool.capacity, progress)
         return self.result()
@@ -370,9 +357,11 @@ class Study:
 
         Unless ``overwrite`` is set, a file that holds results which this study lacks is left as it is.
         """
-        run, functions = self._engine.run, {name: bool(source) for name, source in self._known.items()}
-        parts = run.problem, run.algorithm, self._pool, run.ledger, run.state, self._archive
-        Saved(*parts, self._model is not None, functions).write(path, overwrite)
+        engine = self._engine
+        question = engine.question.without_functions()
+        checkpoints.write(
+            path, SavedStudy(question, self._pool, engine.records, engine.memory(), self._archive), overwrite
+        )
 
     @classmethod
     def load(
@@ -387,19 +376,14 @@ class Study:
 
         Functions are not saved, so a study that had a ``model`` or ``known`` functions needs them again.
         """
-        saved, study = Saved.read(path, torch.device(device)), cls.__new__(cls)
-        if saved.has_model and model is None:
-            raise ValueError(
-                f"{path} was saved with a model of your own. Pass it again: Study.load(path, model=...)."
-            )
-        study._arms, study._archive = saved.pool, saved.archive
-        study._model, study._known = model, saved.known(read_known(known))
-        state = saved.state if saved.has_model or model is None else saved.state.unfitted()
-        study._start(
-            saved.problem,
-            saved.algorithm,
-            saved.pool.domain(saved.problem, study._known),
-            saved.ledger,
-            state,
+        saved = checkpoints.read(path)
+        question = saved.question.with_functions(model, known)
+        question.check_functions("Pass {it} again: Study.load(path, {name}=...).")
+        study = cls.__new__(cls)
+        study._arms = saved.pool
+        study._device = torch.device(device)
+        study._archive = saved.archive
+        study._engine = Engine(
+            question, saved.pool.domain(question, study._device), saved.records, saved.memory
         )
         return study

@@ -1,5 +1,6 @@
 """Results on their way into a study. Everything is checked before anything changes."""
 
+import warnings
 from collections import Counter
 from collections.abc import Callable
 from dataclasses import replace
@@ -10,12 +11,14 @@ import pandas as pd
 from torch import Tensor
 
 from botorch_vecopt.engine.engine import Engine
-from botorch_vecopt.engine.ledger import Ledger
-from botorch_vecopt.inputs.labels import block_codes
+from botorch_vecopt.engine.records import Records
+from botorch_vecopt.engine.slips import slips
+from botorch_vecopt.inputs.labels import ROUNDING
 from botorch_vecopt.study.archive import Archive
 from botorch_vecopt.study.outcomes import read_outcomes
 from botorch_vecopt.study.sheets import Layout, merged, read_sheet
-from botorch_vecopt.study.surprises import warn_of_slips
+
+_CALLER = 5  # the stack level of `Study.tell`'s caller, from a function that the two below call
 
 
 def tell_rows(
@@ -24,73 +27,97 @@ def tell_rows(
     arms: np.ndarray,
     outcomes: tuple[np.ndarray, np.ndarray],
     blocks: list[Any],
-    row_name: Callable[[int], str] = "Row {} of Y".format,
-    warn: bool = True,
-    merging: bool = True,
-) -> Archive:
+    warn: bool,
+) -> tuple[Engine, Archive]:
     """Record ``n`` rows, with their ``n × T`` values and standard errors, and the labels of their blocks."""
-    run, values = engine.run, outcomes[0]
-    run.problem.check_bounds(values, row_name)
-    codes, labels = block_codes(blocks, archive.labels)
+    row_name = "Row {} of Y".format
+    first = engine.records.count
+    records = engine.records.told(arms, *outcomes, blocks)
+    _check_bounds(engine, outcomes[0], row_name)
     if warn:
-        warn_of_slips(run, arms, values, codes, row_name)
-    rows = np.full(len(arms), -1)
-    if merging and run.problem.noise.max_replicates:
-        rows = _lacking_rows(run.ledger, arms, values, codes)
-    engine.tell(arms[rows < 0], *(part[rows < 0] for part in (*outcomes, codes)))
-    if (again := rows >= 0).any():
-        engine.complete(rows[again], *(part[again] for part in outcomes))
-        answered = Counter(arms[again].tolist()) & Counter(arm for arm, _ in engine.run.ledger.pending)
-        engine.cancel(np.fromiter(answered.elements(), dtype=int))
-    return archive if labels is archive.labels else replace(archive, labels=labels)
-
-
-def _lacking_rows(ledger: Ledger, arms: np.ndarray, values: np.ndarray, codes: np.ndarray) -> np.ndarray:
-    """``n``: where an example is run again for a metric that it lacked, its earlier row; and else −1."""
-    gaps, rows = np.isnan(ledger.values), np.full(len(arms), -1)
-    partial = np.flatnonzero(gaps.any(1) & ~gaps.all(1) & (ledger.blocks >= 0))
-    cells = {(ledger.arms[row], ledger.blocks[row]): row for row in partial}
-    for index in range(len(arms) if cells else 0):
-        row, told = cells.pop((arms[index], codes[index]), None), ~np.isnan(values[index])
-        if row is not None and (gaps[row] & told).any() and (~gaps[row] & told).any():
-            rows[index] = row
-    return rows
+        _warn_of_slips(engine, records, row_name)
+    if engine.question.max_replicates:
+        earlier, later = records.reruns(first)
+        if len(later):
+            merged_engine = engine.rebuilt(records=records.merged(earlier, later))
+            return merged_engine, _with_replaced(archive, records, earlier, later)
+    engine.extend(records, lambda row: row_name(row - first))
+    return engine, archive
 
 
 def tell_sheet(
     engine: Engine, archive: Archive, sheet: pd.DataFrame, layout: Layout, sem: Any, block: Any
-) -> Archive:
+) -> tuple[Engine, Archive]:
     """``sem`` and ``block`` have an entry for each row of the sheet, filled or not."""
-    problem, ledger = engine.run.problem, engine.run.ledger
+    problem = engine.run.problem
+    first = engine.records.count
     filled = read_sheet(sheet, layout, problem.costs is not None)
     table = np.full((len(sheet), len(problem.measured)), np.nan)
     table[filled.rows] = filled.values
-    values, errors = (
-        part[filled.rows]
-        for part in read_outcomes(table, _aligned(sem, sheet), len(sheet), problem.measured, True)
-    )
+    values, errors = read_outcomes(table, _aligned(sem, sheet), len(sheet), problem.measured, True)
+    values = values[filled.rows]
+    errors = errors[filled.rows]
     blocks = filled.blocks or [None] * len(values)
     if block is not None:
-        blocks = np.array(read_blocks(_aligned(block, sheet), len(sheet)), dtype=object)[filled.rows].tolist()
-    problem.check_bounds(values, lambda row: f"Row {filled.rows[row]} of the sheet")
-    mask, completing = merged(filled, archive, ledger, problem.measured)
-    new, count = np.flatnonzero(mask), ledger.count
-    if len(new):
-        archive = tell_rows(
-            engine,
-            archive,
-            filled.arms[new],
-            (values[new], errors[new]),
-            [blocks[index] for index in new],
-            lambda row: f"Row {filled.rows[new[row]]} of the sheet",
-            merging=False,  # A sheet's rows are known by their run ids.
-        )
+        labels = read_blocks(_aligned(block, sheet), len(sheet))
+        blocks = [labels[row] for row in filled.rows]
+    _check_bounds(engine, values, lambda index: f"Row {filled.rows[index]} of the sheet")
+    new, completing = merged(filled, archive, engine.records)
+
+    def row_name(index: int) -> str:
+        return f"Row {filled.rows[new[index]]} of the sheet"
+
+    records = engine.records.told(
+        filled.arms[new], values[new], errors[new], [blocks[index] for index in new]
+    )
+    _warn_of_slips(engine, records, row_name, _CALLER - 1)
     if completing:
-        engine.complete(
-            np.array(list(completing)), values[list(completing.values())], errors[list(completing.values())]
+        places = np.array(list(completing))
+        indices = list(completing.values())
+        gaps = np.where(np.isnan(records.values[places]), values[indices], np.nan)
+        engine = engine.rebuilt(records=records.amended(places, gaps, errors[indices]))
+    else:
+        engine.extend(records, lambda row: row_name(row - first))
+    runs = {first + row: run for row, index in enumerate(new) if (run := filled.runs[index])}
+    return engine, replace(archive, runs=archive.runs | runs)
+
+
+def _check_bounds(engine: Engine, values: np.ndarray, row_name: Callable[[int], str]) -> None:
+    """The engine would refuse these too, but only after a warning, and not in the user's own row numbers."""
+    for row, cause in engine.run.problem.beyond_bounds(values).items():
+        raise ValueError(f"{row_name(row)} {cause}.")
+
+
+def _warn_of_slips(
+    engine: Engine, records: Records, row_name: Callable[[int], str], stacklevel: int = _CALLER
+) -> None:
+    first = engine.records.count
+    for row, cause in slips(engine.run, records.rows[first:]):
+        warnings.warn(
+            f"{row_name(row)} {cause}. It is recorded as row {first + row} of observations. If it is a slip, "
+            f"call retract([{first + row}]) and tell the right value.",
+            stacklevel=stacklevel,
         )
-    runs = {count + row: run for row, index in enumerate(new) if (run := filled.runs[index])}
-    return replace(archive, runs=archive.runs | runs)
+
+
+def _with_replaced(archive: Archive, records: Records, earlier: np.ndarray, later: np.ndarray) -> Archive:
+    """The archive, with the values of the rows ``earlier`` that those of their reruns replace."""
+    old = records.values[earlier]
+    new = records.values[later]
+    replaced = []
+    for index, column in np.argwhere(~np.isnan(old + new) & (old != new)):
+        arm = int(records.arms[earlier[index]])
+        name = records.metrics[column]
+        example = records.labels[records.blocks[earlier[index]]]
+        replaced.append((name, arm, float(old[index, column])))
+        if not np.isclose(old[index, column], new[index, column], ROUNDING, 0):
+            warnings.warn(
+                f"Arm {arm} ran the example {example!r} again, and gave "
+                f"{new[index, column]:g} for {name!r}. That replaces {old[index, column]:g} in row "
+                f"{earlier[index]} of observations, since under max_replicates an example counts once.",
+                stacklevel=_CALLER,
+            )
+    return replace(archive, retracted=(*archive.retracted, *replaced))
 
 
 def _aligned(given: Any, sheet: pd.DataFrame) -> Any:
@@ -102,27 +129,35 @@ def _aligned(given: Any, sheet: pd.DataFrame) -> Any:
 
 def read_blocks(given: Any, count: int) -> list[Any]:
     """One label for all ``count`` rows, or one for each."""
-    if not pd.api.types.is_list_like(given) or getattr(given, "ndim", 1) == 0:
+    dimensions = getattr(given, "ndim", 1)
+    if not pd.api.types.is_list_like(given) or dimensions == 0:
         return [given] * count
-    if isinstance(given, dict | set) or len(labels := list(given)) != count or getattr(given, "ndim", 1) > 1:
+    if isinstance(given, dict | set) or dimensions > 1 or len(labels := list(given)) != count:
         raise ValueError(f"block must be one label, or a list with one for each of the {count} rows.")
     return given.tolist() if isinstance(given, Tensor) else labels
 
 
 def replicate_numbers(
-    ledger: Ledger, archive: Archive, arms: np.ndarray, running: list[tuple[int, int]] | None = None
+    records: Records, arms: np.ndarray, running: list[tuple[int, int]] | None = None
 ) -> np.ndarray:
     """For each of ``arms``, the lowest number that none of its results, failures or ``running`` calls has.
 
     A row with no number for its block takes the lowest of those. Unless the numbers of the running calls are
     given, so does each earlier pending request.
     """
-    numbers, waiting = np.empty(len(arms), dtype=int), Counter(arm for arm, _ in ledger.pending)
-    settled = ledger.failed | ~np.isnan(ledger.values).any(1)
+    numbers = np.empty(len(arms), dtype=int)
+    waiting = Counter(arm for arm, _ in records.pending)
+    settled = records.unsuccessful | ~np.isnan(records.values).any(1)
     for arm in np.unique(arms).tolist():
-        codes, own = ledger.blocks[settled & (ledger.arms == arm)].tolist(), arms == arm
-        taken = [label for code in codes if code >= 0 and isinstance(label := archive.labels[code], int)]
-        skipped = len(codes) - len(taken) + max(waiting[arm] - own.sum(), 0) * (running is None)
-        taken += [number for other, number in running or () if other == arm]
-        numbers[own] = np.setdiff1d(np.arange(len(taken) + skipped + own.sum()), taken)[skipped:][: own.sum()]
+        wanted = int((arms == arm).sum())
+        codes = records.blocks[settled & (records.arms == arm)].tolist()
+        labels = [records.labels[code] for code in codes if code >= 0]
+        taken = [label for label in labels if isinstance(label, int)]
+        skipped = len(codes) - len(taken)
+        if running is None:
+            skipped += max(waiting[arm] - wanted, 0)
+        else:
+            taken += [number for other, number in running if other == arm]
+        free = np.setdiff1d(np.arange(len(taken) + skipped + wanted), taken)
+        numbers[arms == arm] = free[skipped : skipped + wanted]
     return numbers

@@ -56,6 +56,11 @@ class Surrogate(ABC):
     #: Whether the surrogate learns from the run's own results, and so needs an initial design and repeats.
     learns: ClassVar[bool] = True
 
+    @property
+    def fingerprint(self) -> str:
+        """A digest of what it knows apart from the run's results."""
+        return ""
+
     def max_arms(self, num_metrics: int) -> float:
         """How many distinct evaluated arms it can take."""
         return math.inf

@@ -10,11 +10,6 @@ from botorch_vecopt.surrogates.simple import IndependentSurrogate, LinearSurroga
 def surrogate_for(needs: Needs, domain: Domain, model: Factory | None = None) -> Surrogate:
     """The user's ``model`` if there is one, and else the package's own for these ``needs``."""
     if model is not None:
-        if not callable(model) or (hasattr(model, "posterior") and not isinstance(model, type)):
-            raise ValueError(
-                "model must be a function of (train_X, train_Y, train_Yvar) that returns a fitted BoTorch "
-                f"model; got a {type(model).__name__}."
-            )
         if needs.form != "smooth":
             raise ValueError(f"This algorithm takes the arms as {needs.form}, and has no use for model=.")
         if not domain.has_features:

@@ -84,8 +84,14 @@ class FittedSurrogate(Surrogate):
     The ledger holds its training data, with its noise as their errors.
     """
 
-    form, learns = "smooth", False
+    form = "smooth"
+    learns = False
     fitted: Belief
+    digest: str  # of the model
+
+    @property
+    def fingerprint(self) -> str:
+        return self.digest
 
     def can_model(self, tally: Tally) -> bool:
         return True

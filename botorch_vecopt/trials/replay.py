@@ -1,50 +1,63 @@
-"""An engine built from a front door's trials and the state that its last suggestion stored."""
+"""An engine built from a host's trials, and from what its last suggestion stored."""
 
+import warnings
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
-import pandas as pd
 
-from botorch_vecopt.domains.growing import SpaceDomain, first_pool
-from botorch_vecopt.domains.known import Known, check_known
-from botorch_vecopt.domains.search_space import keys
-from botorch_vecopt.engine.engine import Engine, chosen_algorithm
-from botorch_vecopt.engine.ledger import Ledger
-from botorch_vecopt.engine.state import RunState
+from botorch_vecopt.codec import Storable
+from botorch_vecopt.domains.growing import Facts, SpaceDomain, first_pool
+from botorch_vecopt.domains.known import check_known
+from botorch_vecopt.domains.search_space import Parameters, SearchSpace, keys
+from botorch_vecopt.engine.engine import Engine
+from botorch_vecopt.engine.memory import Memory
+from botorch_vecopt.engine.slips import slips
 from botorch_vecopt.engine.storage import digest
-from botorch_vecopt.inputs.labels import block_codes
-from botorch_vecopt.problem.problem import Problem
-from botorch_vecopt.problem.units import carried_units, stated_units
-from botorch_vecopt.surrogates.choice import surrogate_for
-from botorch_vecopt.surrogates.external import Factory
-from botorch_vecopt.trials.records import Conversion, Trials
-from botorch_vecopt.trials.settings import Settings
+from botorch_vecopt.inputs.names import Name
+from botorch_vecopt.trials.reading import Trials, records_of
+from botorch_vecopt.trials.settings import TrialQuestion
 
 
-@dataclass(frozen=True)
-class Stored:
-    """What one suggestion leaves for the next. The digests show what has changed in between."""
+@dataclass(frozen=True, eq=False)
+class Stored(Storable):
+    """What one suggestion leaves for the next."""
 
-    space: str
-    pool: np.ndarray | None  # the points, if they are a sample of the space
+    memory: Memory
     seed: int
-    state: dict[str, Any]  # a `RunState`
-    metrics: list[Any]
-    stated_units: np.ndarray | None = None
-    question: str = ""
-    arms: str = ""
-    trials: np.ndarray | None = None  # those that had ended
-    results: str = ""
+    pool: np.ndarray | None = None  # the points, if they are a sample of the space
+    space: str | None = None  # a digest of that space, or None where it is not known
+    names: tuple[str, ...] = ()  # of its axes
+    joined: dict[Name, int] = field(default_factory=dict)  # see `TrialQuestion`
     fine: tuple[str, ...] = ()  # Ax's metrics that have, and need, more decimals than its storage keeps
 
+    @classmethod
+    def of_old(cls, data: dict[str, Any], metrics: list[Name]) -> Self:
+        """From format versions 3 and 4, whose state is for these ``T`` metrics."""
+        memory = Memory.of_old_state(data["state"], metrics)
+        memory = replace(memory, trials=data.get("trials"))
+        return cls(memory, data["seed"], data["pool"], fine=tuple(data.get("fine", ())))
+
 
 @dataclass(frozen=True)
-class Functions:
-    """The user's code, which is never stored."""
+class Host:
+    """What Ax or Optuna has, in our terms."""
 
-    model: Factory | None = None
-    known: Known = field(default_factory=dict)
+    space: SearchSpace
+    trials: Trials
+    pool: Sequence[Parameters] | None  # the user's
+    correction: str  # how a trial's wrong value is put right
+    complete: Callable[[Parameters], Parameters] | None = None  # see `Facts`
+
+
+def with_history(question: TrialQuestion, stored: Stored | None, next_trial: int) -> TrialQuestion:
+    """The question with the trials at which its metrics joined, and the run's seed unless it has one."""
+    if stored is None:
+        return replace(question, joined=dict.fromkeys(question.problem.measured, 0))
+    start = next_trial if stored.joined else 0
+    joined = dict.fromkeys(question.problem.measured, start) | stored.joined
+    return replace(question, seed=stored.seed if question.seed is None else question.seed, joined=joined)
 
 
 class Replay:
@@ -52,129 +65,128 @@ class Replay:
 
     Trials outside the pool join it, unless the pool is the user's or they lie outside the search space:
     then they only inform the model. With ``trials_only`` the pool is the trials and nothing else.
-
-    Args:
-        metrics: What the problem's metrics are made of, as plain data. A state for others is dropped.
     """
 
-    fine: tuple[str, ...] = ()  # see `Stored`
-
     def __init__(
-        self,
-        problem: Problem,
-        metrics: list[Any],
-        points: Conversion,
-        trials: Trials,
-        settings: Settings,
-        stored: Stored | None,
-        functions: Functions,
-        trials_only: bool = False,
+        self, question: TrialQuestion, host: Host, stored: Stored | None, trials_only: bool = False
     ) -> None:
-        algorithm, model = chosen_algorithm(settings.algorithm), functions.model
-        self.points, self.trials, self._metrics = points, trials, metrics
-        problem.check_bounds(self.trials.values, lambda row: f"Trial {self.trials.indices[row]}")
-        pool, sample = _pool(self.points, settings, stored, problem.seed, trials_only)
-        #: Each trial's arm, or −1 if its parameters cannot be read.
-        domain, self.arms = _domain(self.points, self.trials, pool, sample, joining=settings.pool is None)
+        self.question = question
+        self.host = host
+        self._memory = stored.memory if stored else None
+        trials = host.trials.each
+        tried, readable = host.space.read([trial.parameters or {} for trial in trials])
+        readable &= np.array([trial.parameters is not None for trial in trials], dtype=bool)
+        tried_keys = keys(tried)
+        ran_as = {key: trial.ran_as for key, trial in zip(tried_keys, trials, strict=True) if trial.ran_as}
+        facts = Facts(host.space, question.problem, question.known, question.exclude, host.complete, ran_as)
+        _check_names(facts)
+        pool, sample = _pool(host, stored, question.problem.seed, trials_only)
+        domain = _domain(facts, pool, sample, tried[readable], joining=host.pool is None)
         if not len(domain.candidates):
-            raise ValueError(
-                "There are no trials."
-                if trials_only
-                else "No point of the search space meets its parameter constraints."
-            )
-        known = {name: functions.known.get(name) for name in settings.known}
-        if known:
-            rows = points.parameterizations(domain.points[:64])
-            check_known(known, dict.fromkeys(name for row in rows for name in row))
-        domain = domain.knowing(known, problem.known, points.parameterizations)
-        ledger = _ledger(self.trials, self.arms, domain)
-        if trials.closed:
-            closed = set(keys(points.trial_points(trials.closed)[0]))
-            ledger.closed = {arm for arm, key in enumerate(keys(domain.points)) if key in closed}
-        self._question = _question(problem, [algorithm, domain.space, model is None])
-        state = None
-        if stored and stored.metrics == self._metrics:
-            unchanged = stored.question == self._question and stored.results == self._results(stored.trials)
-            state = RunState.from_dict(stored.state, algorithm if unchanged else None)
-            if not unchanged:
-                stated = stated_units(problem)
-                before = stated if stored.stated_units is None else stored.stated_units
-                state = replace(state.unfitted(), units=carried_units(state.units, before, stated))
-            elif stored.arms != digest(*keys(domain.points)):
-                state = state.replanned()
-        surrogate = surrogate_for(algorithm.needs, domain, model)
-        self.engine = Engine(problem, algorithm, surrogate, domain, ledger, state)
+            empty = "No point of the search space meets its parameter constraints."
+            raise ValueError("There are no trials." if trials_only else empty)
+        if stored is None or pool is not stored.pool or stored.memory.question != question.fingerprint:
+            domain = domain.with_feasible_points()
+
+        domain_keys = keys(domain.points)
+        arm_of = {key: arm for arm, key in reversed(list(enumerate(domain_keys)))}
+        #: Each trial's arm, or −1 if its parameters cannot be read.
+        self.arms = np.where(readable, [arm_of.get(key, -1) for key in tried_keys], -1).astype(int)
+        closing = {key for key, trial in zip(tried_keys, trials, strict=True) if trial.closes}
+        closed = [arm for arm, key in enumerate(domain_keys) if key in closing]  # A pool may hold one twice.
+        #: By trial: why its values are not used.
+        records, self.unused = records_of(question, host.trials, self.arms, closed)
+        numbers = records.rows["trial"]
+        self.engine = Engine(
+            question, domain, records, self._memory, row_name=lambda row: f"Trial {numbers[row]}"
+        )
 
     @property
     def domain(self) -> SpaceDomain:
         assert isinstance(self.engine.run.domain, SpaceDomain)
         return self.engine.run.domain
 
-    def _results(self, trials: np.ndarray | None) -> str:
-        told = np.isin(self.trials.indices, trials if trials is not None else ()) & ~self.trials.pending
-        blocks = block_codes(self.trials.blocks, [])[0][told]
-        labelled = pd.factorize(blocks)[0].tobytes() * bool((blocks >= 0).any())
-        return digest(*keys(np.hstack([self.trials.values, self.trials.errors])[told]), labelled)
+    def warn(self) -> None:
+        """Point out what is wrong or odd in the trials that have ended since the last suggestion."""
+        run = self.engine.run
+        seen = np.zeros(run.records.count, dtype=bool)
+        if self._memory is not None:
+            seen = self._memory.has_seen(run.records)
+        if seen.all():
+            return
+        new = run.records.rows[~seen]
+        earlier = replace(run, records=run.records.selected(seen))
+        causes = [(new["trial"][row], cause) for row, cause in slips(earlier, new)]
+        causes += [(number, self.unused[number]) for number in new["trial"].tolist() if number in self.unused]
+        for number, cause in causes:
+            warnings.warn(f"Trial {number} {cause}. {self.host.correction}", stacklevel=2)
 
     def stored(self) -> Stored:
-        run = self.engine.run
         domain = self.domain
-        ended = np.unique(self.trials.indices[~self.trials.pending])
         return Stored(
-            space=repr(domain.space),
+            memory=self.engine.memory(),
+            seed=self.engine.run.problem.seed,
             pool=domain.points[domain.candidates] if domain.grows else None,
-            seed=run.problem.seed,
-            state=run.state.to_dict(),
-            metrics=self._metrics,
-            stated_units=stated_units(run.problem),
-            question=self._question,
-            arms=digest(*keys(domain.points)),
-            trials=ended,
-            results=self._results(ended),
-            fine=self.fine,
+            space=digest(domain.space.description.encode()),
+            names=tuple(domain.space.names),
+            joined=self.question.joined,
         )
 
 
-def _pool(
-    points: Conversion, settings: Settings, stored: Stored | None, seed: int, trials_only: bool
-) -> tuple[np.ndarray, bool]:
+def _check_names(facts: Facts) -> None:
+    """Refuse known metrics and exclusions that name no parameter. An inferred space may show them later."""
+    names = facts.space.names
+    if facts.complete is not None and None in facts.known.values():
+        names += list(facts.parameterizations(first_pool(facts.space, 0)[0][:1])[0])
+    check_known(facts.known, names)
+    unknown = [name for values in facts.exclude for name in values if name not in facts.space.names]
+    if unknown and not facts.space.inferred:
+        raise ValueError(
+            f"exclude names {unknown[0]!r}, which is not among the parameters {facts.space.names}."
+        )
+
+
+def _pool(host: Host, stored: Stored | None, seed: int, trials_only: bool) -> tuple[np.ndarray, bool]:
     """The ``n × d`` points to start from, and whether they are only a sample of the space."""
-    space = points.space
-    if settings.pool is not None:
-        return points.pool_points(settings.pool), False
+    space = host.space
+    if host.pool is not None:
+        return _users_pool(space, host.pool), False
     if trials_only:
         return np.empty((0, space.width)), False
-    if stored and stored.space == repr(space) and stored.pool is not None:
-        return stored.pool, True
+    if stored is not None and stored.pool is not None:
+        if stored.space is None:
+            fits = stored.pool.shape[1] == space.width and space.contains(stored.pool).all()
+        else:
+            fits = stored.space == digest(space.description.encode())
+        if fits:
+            return stored.pool, True
     return first_pool(space, seed)
 
 
-def _domain(
-    points: Conversion, trials: Trials, pool: np.ndarray, sample: bool, joining: bool
-) -> tuple[SpaceDomain, np.ndarray]:
-    """The domain that holds the pool and the trials, and each trial's arm in it."""
-    tried, readable = points.trial_points(trials.parameters)
-    known, inside = set(keys(pool)), joining & points.space.contains(tried)
-    first = {key: entry for entry, key in reversed(list(enumerate(keys(tried)))) if readable[entry]}
-    new = np.array(sorted(entry for key, entry in first.items() if key not in known), dtype=int)
-    outside, joined = tried[new[~inside[new]]], tried[new[inside[new]]]
-    domain = SpaceDomain.of(points.space, np.vstack([outside, pool, joined]), sample, len(outside))
-    arms = {key: arm for arm, key in reversed(list(enumerate(keys(domain.points))))}
-    return domain, np.where(readable, [arms.get(key, -1) for key in keys(tried)], -1).astype(int)
-
-
-def _ledger(trials: Trials, arms: np.ndarray, domain: SpaceDomain) -> Ledger:
-    ended, pending = (arms >= 0) & ~trials.pending, (arms >= 0) & trials.pending
-    # A user's pool may hold one twice.
-    retired = set(keys(domain.points[arms[(arms >= 0) & trials.retired]]))
-    copies = [arm for arm, key in enumerate(keys(domain.points) if retired else ()) if key in retired]
-    blocks = block_codes(trials.blocks, [])[0][ended]
-    return Ledger.of(
-        arms[ended], trials.values[ended], trials.errors[ended], True, arms[pending], copies, blocks
+def _users_pool(space: SearchSpace, rows: Sequence[Parameters]) -> np.ndarray:
+    """The points of rows that must lie in the space, less those that a pinned axis or a filter rules out."""
+    pinned = {
+        axis.name: axis.values(np.array([axis.pinned]))[0] for axis in space.axes if axis.pinned is not None
+    }
+    whole = replace(space, axes=tuple(replace(axis, pinned=None) for axis in space.axes), constraints=())
+    points = whole.read_inside(
+        [pinned | row for row in rows], "Row {} of the pool is not in the search space"
     )
+    usable = ~space.misfits(points).any(1)
+    if not usable.any():
+        raise ValueError(f"No row of the pool has the values that the search space asks for: {pinned}.")
+    if not space.system.met(points[usable]).any():
+        raise ValueError("No row of the pool meets the constraints on its columns.")
+    return points[usable]
 
 
-def _question(problem: Problem, others: list[Any]) -> str:
-    """A digest of all that the fit and the plan rest on, but for the data. The budget is no part."""
-    with np.printoptions(precision=17, threshold=10**6):
-        return digest(repr([replace(problem, max_evaluations=None).to_dict(), others]).encode())
+def _domain(facts: Facts, pool: np.ndarray, sample: bool, tried: np.ndarray, joining: bool) -> SpaceDomain:
+    """The domain that holds the ``pool``, and those of the ``n × d`` points ``tried`` that it lacks."""
+    in_pool = set(keys(pool))
+    first: dict[bytes, int] = {}
+    for place, key in enumerate(keys(tried)):
+        if key not in in_pool:
+            first.setdefault(key, place)
+    new = tried[list(first.values())]
+    inside = facts.space.contains(new) & joining
+    return SpaceDomain.of(facts, np.vstack([new[~inside], pool, new[inside]]), sample, int((~inside).sum()))

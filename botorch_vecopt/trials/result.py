@@ -46,34 +46,37 @@ class TrialResult(Result):
         )
 
     def describe_arm(self, arm: int) -> str:
-        trials = self._trials.get(arm)
-        return (
-            f"trial {trials[0]}" + f" (and {len(trials) - 1} more)" * (len(trials) > 1)
-            if trials
-            else "no trial"
-        )
+        if not (trials := self._trials.get(arm)):
+            return "no trial"
+        if len(trials) == 1:
+            return f"trial {trials[0]}"
+        return f"trial {trials[0]} (and {len(trials) - 1} more)"
 
 
-def result_of(run: Replay) -> TrialResult:
-    trials: dict[int, list[int]] = {}
-    for arm, index in zip(run.arms.tolist(), run.trials.indices.tolist(), strict=True):
-        trials.setdefault(arm, []).append(index)
-    result, domain = run.engine.result(
-        lambda arms: numbered("trial", np.unique([trials[arm][0] for arm in arms if arm in trials])),
-        search=True,
-    )
+def result_of(replay: Replay) -> TrialResult:
+    by_arm: dict[int, list[int]] = {}
+    for arm, trial in zip(replay.arms.tolist(), replay.host.trials.each, strict=True):
+        by_arm.setdefault(arm, []).append(trial.number)
+
+    def name(arms: np.ndarray) -> str:
+        return numbered("trial", np.unique([by_arm[arm][0] for arm in arms if arm in by_arm]))
+
+    result, domain = replay.engine.result(name, search=True)
     assert isinstance(domain, SpaceDomain)
-    rows = run.points.parameterizations(domain.points[domain.ranked])
-    trials = {arm - domain.ranked[0]: own for arm, own in trials.items()}
-    for position, own in trials.items():
-        shown = next((run.trials.shown[index] for index in own if index in run.trials.shown), None)
-        if position >= 0 and shown:
-            rows[position] = shown
-    result = replace(result, _arms=pd.DataFrame(rows))
+    rows = domain.facts.parameterizations(domain.points[domain.ranked])
+    by_position = {arm - domain.ranked[0]: own for arm, own in by_arm.items()}
+    reason = result.reason
+    if replay.unused:
+        (first, cause), *others = sorted(replay.unused.items())
+        reason += f" Trial {first} {cause}."
+        if others:
+            numbers = np.array([number for number, _ in others])
+            reason += f" The values of {numbered('trial', numbers)} are not used either."
+    result = replace(result, reason=reason, _arms=pd.DataFrame(rows))
     return TrialResult(
         **vars(result),
         parameterizations=[rows[arm] for arm in result.pareto],
-        trial_indices=[trials.get(arm, []) for arm in result.pareto],
+        trial_indices=[by_position.get(arm, []) for arm in result.pareto],
         _rows_of_pool=rows,
-        _trials=trials,
+        _trials=by_position,
     )

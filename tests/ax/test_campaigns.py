@@ -45,5 +45,6 @@ def test_folds_that_another_strategy_ran_are_judged_as_a_finite_set():
     result = get_result(client, epsilon=0.001, max_replicates=3, block="fold")
     assert result.certified and result.parameterizations == [{"a": scores.mean(1).argmax()}]
     assert not get_result(client, epsilon=0.001).certified
-    with pytest.raises(ValueError, match="constraints come from the experiment"):
-        forecast(client, constraints=["score >= 1"])
+    limited = get_result(client, epsilon=0.001, max_replicates=3, block="fold", constraints=["a <= 1"])
+    assert limited.parameterizations == [{"a": scores[:2].mean(1).argmax()}]
+    assert forecast(client, epsilon=0.001, max_replicates=3, block="fold") == (0, 0)

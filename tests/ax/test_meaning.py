@@ -13,7 +13,8 @@ from ax.exceptions.core import UnsupportedError
 from ax.service.ax_client import AxClient, ObjectiveProperties
 
 from botorch_vecopt.ax import ParetoSetStrategy, get_result
-from botorch_vecopt.ax.points import Points
+from botorch_vecopt.ax.spaces import space_of
+from botorch_vecopt.domains.axis import encode
 from tests.ax.loop import GRID, PLANE, client_for, outcomes, returned, run
 
 pytestmark = pytest.mark.filterwarnings("ignore::DeprecationWarning")
@@ -161,7 +162,7 @@ def test_a_trial_with_another_value_of_a_fixed_parameter_is_not_taken_for_ours()
 
 
 def test_features_follow_each_parameters_own_scale():
-    space = Points(
+    space = space_of(
         SearchSpace(
             [
                 ChoiceParameter("a", ParameterType.INT, [0, 1, 10], is_ordered=True),
@@ -169,8 +170,8 @@ def test_features_follow_each_parameters_own_scale():
                 RangeParameter("c", ParameterType.FLOAT, 0.1, 0.9, logit_scale=True),
             ]
         )
-    ).space
-    np.testing.assert_allclose(space.features(np.array([[1, 10, 0.75]])), [[0.1, 1 / 3, 0.75]])
+    )
+    np.testing.assert_allclose(encode(space.axes, np.array([[1, 10, 0.75]])), [[0.1, 1 / 3, 0.75]])
 
 
 def test_a_grid_of_digits_is_enumerated():
@@ -200,3 +201,27 @@ def test_a_pruning_target_is_refused():
     client.configure_optimization("gain, -loss", pruning_target_parameterization={"a": 0, "b": 0})
     with pytest.raises(UnsupportedError, match="pruning_target"):
         client.get_next_trials(1)
+
+
+def test_an_abandoned_repeat_of_the_best_arm_leaves_it_the_best():
+    client = client_for([RangeParameterConfig("a", (0, 2), "int")], "gain", noise_std=None, epsilon=0.5)
+    generator = np.random.default_rng(0)
+    for a in [0, 1, 2] * 5:
+        client.complete_trial(client.attach_trial({"a": a}), {"gain": generator.normal(10 - 5 * a, 0.1)})
+    client.mark_trial_abandoned(client.attach_trial({"a": 0}))
+    assert run(client) == []
+    assert get_result(client).certified and get_result(client).parameterizations == [{"a": 0}]
+
+
+def test_a_new_strategy_mends_a_misspelt_name_and_keeps_the_rest():
+    client = client_for(epsilon={"gian": 0.1}, delta=0.1)
+    client.set_generation_strategy(ParetoSetStrategy(epsilon={"gain": 0.1}))
+    assert len(client.get_next_trials(1)) == 1 and get_result(client).delta == 0.1
+
+
+def test_an_excluded_choice_is_kept_out_of_a_search():
+    client = client_for([*PLANE, ChoiceParameterConfig("c", ["u", "v"], "str", False)], exclude={"c": "u"})
+    asked = run(client, lambda point: outcomes(point) | {"loss": point["a"] + (point["c"] == "v")}, rounds=6)
+    assert {point["c"] for point in asked + get_result(client).parameterizations} == {"v"}
+    with pytest.raises(ValueError, match="exclude names 'd'"):
+        get_result(client, exclude={"d": 1})

@@ -201,4 +201,25 @@ def test_a_version_2_snapshot_keeps_its_grown_pool_and_its_weighted_constraint()
     result = get_result(client)
     assert result.problem.constraints[0].weights == {"size": -1, "other": -2}
     assert result.num_evaluations == 12 and result.to_frame()["evaluations"].sum() == 12
-    assert len(client._generation_strategy.stored().pool) > 256 and set(result.to_frame()["b"]) == {0, 1, 4}
+    assert len(client._generation_strategy._stored().pool) > 256 and set(result.to_frame()["b"]) == {0, 1, 4}
+
+
+def test_a_block_label_is_kept_whenever_it_is_set(stored):
+    config, reloaded = stored
+    client = client_for(storage=config)
+    (completed, point), (running, _) = client.get_next_trials(2).items()
+    client.complete_trial(completed, outcomes(point))
+    client._experiment.trials[completed].update_run_metadata({"block": "Monday"})
+    client._experiment.trials[running].update_run_metadata({"block": np.int64(7)})
+    trials = reloaded(client)._experiment.trials
+    assert [trials[index].run_metadata["block"] for index in (completed, running)] == ["Monday", 7]
+
+
+def test_a_new_strategy_keeps_the_old_ones_settings_across_reloads(stored):
+    config, reloaded = stored
+    client = client_for(storage=config, delta=0.1, constraints=None, max_evaluations=4)
+    run(client)
+    client = reloaded(client)
+    client.set_generation_strategy(ParetoSetStrategy(max_evaluations=9))
+    client = reloaded(client)
+    assert len(run(client)) == 5 and get_result(client).delta == 0.1

@@ -13,7 +13,7 @@ from optuna.trial import TrialState
 
 from botorch_vecopt import Cone
 from botorch_vecopt.optuna import ParetoSetSampler, forecast, get_result
-from botorch_vecopt.optuna.spaces import axes_of
+from botorch_vecopt.optuna.spaces import space_of
 
 pytestmark = pytest.mark.filterwarnings("ignore::optuna.exceptions.ExperimentalWarning")
 
@@ -67,8 +67,8 @@ def test_a_conditional_space_is_learned_and_searched():
     assert (
         best["model"] == "net" and "depth" not in best and 3e-3 < best["rate"] < 3e-2 and best["width0"] == 0
     )
-    axes = axes_of(study.trials)
-    assert axes["rate"].parameter.conditions == ((0, (1, 2)),)
+    axes = {axis.name: axis for axis in space_of(study.trials).axes}
+    assert axes["rate"].conditions == ((0, (1, 2)),)
 
 
 def test_a_branch_that_no_choice_explains_and_a_moving_range_are_not_asked_forever():
@@ -292,3 +292,28 @@ def test_a_journal_of_version_4_opens_and_goes_on(tmp_path):
     assert get_result(study).num_evaluations == 6 and get_result(study).delta == 0.1
     study.optimize(grid, 60)
     assert returned(get_result(study)) == [(a, 0) for a in range(8)]
+
+
+def test_a_space_of_version_4_opens_with_all_of_its_settings(tmp_path):
+    def objective(trial):
+        a, b = trial.suggest_float("a", 0, 7), trial.suggest_float("b", 0, 4)
+        trial.set_user_attr("size", a)
+        return np.sqrt(a + 1) - 0.3 * b, 0.2 * a + 0.3 * b
+
+    path = shutil.copy(Path(__file__).parents[1] / "fixtures" / "optuna_space_v4.log", tmp_path)
+    study = optuna.load_study(study_name="s", storage=JournalStorage(JournalFileBackend(path)))
+    for sampler in (ParetoSetSampler(), ParetoSetSampler(max_evaluations=50)):
+        result = get_result(study)
+        problem = result.problem
+        assert result.epsilon.tolist() == pytest.approx([0.07, 0.03271084, 0.18579466])
+        assert (problem.delta, problem.guarantee, problem.max_evaluations, problem.seed) == (
+            0.1,
+            "regret",
+            90,
+            3,
+        )
+        assert problem.cone == Cone.from_tradeoffs({("gain", "loss"): (0.5, 4)})
+        assert problem.noise.bounds[0].tolist() == [-5, 5] and not problem.noise.variance.any()
+        assert len(result.to_frame()) > 300 and result.to_frame().eval("a + b").max() <= 6 + 1e-6
+        study.sampler = sampler
+        study.optimize(objective, 2)

@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from botorch_vecopt import Cone, Study, score
+from botorch_vecopt import DEFAULT, Cone, Study, score
 from tests.helpers import arc, noisy, run
 
 X, Y = arc(30)
@@ -99,3 +99,52 @@ def test_a_value_that_the_stated_noise_explains_is_no_slip():
     study.tell([0], [[-3.0]])
     with pytest.warns(UserWarning, match="far beyond"):
         study.tell([1], [[30.0]])
+
+
+@pytest.mark.parametrize("objective", ["pH == 7", "pH==7", "-size <= 512", "pH = 7", "a >= b", "yield > 90"])
+def test_a_comparison_is_no_objective(objective):
+    with pytest.raises(ValueError, match="constraints="):
+        Study(POOL, [objective])
+    with pytest.raises(ValueError, match="constraints="):
+        Study(POOL, ["p"]).revise(objectives=["p", objective])
+
+
+def test_a_name_may_hold_such_signs():
+    names = ["P(x>5)", "recall@k=5", "share >10 um"]
+    assert Study(POOL, names).metrics == names
+
+
+def test_every_setting_can_be_revised_and_removed():
+    settings = {
+        "epsilon": 0.3,
+        "cone": Cone.from_angle(100),
+        "delta": 0.2,
+        "guarantee": "regret",
+        "noise_cov": [[1, 0.5], [0.5, 1]],
+        "constraints": ["a <= 0.5"],
+        "costs": [1, 2],
+        "max_evaluations": 50,
+        "bounds": {"p": (0, 9)},
+        "max_replicates": 5,
+    }
+
+    def described(study):
+        return repr(study.result().problem)
+
+    study = Study(POOL, ["p", "q"], seed=0)
+    plain = described(study)
+    study.revise(**settings)
+    assert described(study) == described(Study(POOL, ["p", "q"], seed=0, **settings)) != plain
+    study.revise(**dict.fromkeys(settings, DEFAULT))
+    assert described(study) == plain
+
+
+def test_a_changed_value_of_a_rerun_example_is_pointed_out_and_can_be_saved(tmp_path):
+    study = Study(2, ["p"], max_replicates=2)
+    study.tell([0], [0.5], block=0)
+    study.save(tmp_path / "study")
+    study.revise(objectives=["p", "q"])
+    with pytest.warns(UserWarning, match="gave 0.7 for 'p'. That replaces 0.5"):
+        study.tell([0], [[0.7, 3]], block=0)
+    study.save(tmp_path / "study")
+    assert study.observations.to_numpy().tolist() == [[0.7, 3]]

@@ -50,7 +50,7 @@ def test_masked_values_are_not_measured():
 
 @pytest.mark.parametrize("sem", [Swapped(2, 1), pd.Series({"b": 2, "a": 1}), {"b": 2, "a": 1}, [1, 2]])
 def test_standard_errors_are_read_by_their_names(sem):
-    assert told([0, 1], np.eye(2), sem=sem)._engine.run.ledger.errors.tolist() == [[1, 2]] * 2
+    assert told([0, 1], np.eye(2), sem=sem)._engine.records.errors.tolist() == [[1, 2]] * 2
 
 
 @pytest.mark.parametrize(
@@ -91,7 +91,7 @@ def test_settings_in_a_named_tuple_are_read_by_name():
     ],
 )
 def test_a_name_may_hold_anything(texts, weights):
-    assert parse_constraints(texts, ["a", "b", "in - out"])[0].weights == weights
+    assert parse_constraints(texts, [], ["a", "b", "in - out"])[1][0].weights == weights
 
 
 @pytest.mark.parametrize(
@@ -99,7 +99,7 @@ def test_a_name_may_hold_anything(texts, weights):
 )
 def test_what_is_no_bound_is_refused(text):
     with pytest.raises(ValueError, match="Cannot read"):
-        parse_constraints([text], ["a", "b"])
+        parse_constraints([text], [], ["a", "b"])
 
 
 @pytest.mark.parametrize("name", ["cost", "memory"])

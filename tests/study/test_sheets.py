@@ -112,3 +112,14 @@ def test_an_edited_row_without_an_id_is_not_counted_twice():
     with pytest.raises(ValueError, match="Row 6 of the sheet has no run_id"):
         study.tell(added.fillna({"waste": 1}))
     assert study.num_evaluations == 7
+
+
+@pytest.mark.parametrize("as_objects", [False, True])
+@pytest.mark.parametrize("column", [pd.to_timedelta(["90s", None]), pd.to_datetime(["2026-01-01", None])])
+def test_durations_and_dates_are_refused_by_name(column, as_objects):
+    study = Study(4, ["gain", "-time"], seed=0)
+    sheet = study.sheet([0, 1]).assign(gain=1.5, time=column.astype(object) if as_objects else column)
+    for tell in (lambda: study.tell(sheet), lambda: study.tell([0, 1], sheet[["gain", "time"]])):
+        with pytest.raises(ValueError, match=r"'time'.*durations or dates"):
+            tell()
+    assert study.num_evaluations == 0

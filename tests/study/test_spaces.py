@@ -116,3 +116,30 @@ def test_a_small_space_is_listed_and_added_rows_keep_their_places():
 def test_a_bad_space_names_its_fault(parameters, constraints, message):
     with pytest.raises(ValueError, match=message):
         Study(Space(parameters, constraints), 2)
+
+
+@pytest.mark.parametrize(("high", "limit"), [(1e-9, 1e-9), (1, 1e-9), (1e12, 1e12), (1, 1e-4)])
+def test_a_constraint_holds_on_any_scale(high, limit):
+    study = Study(Space({"a": (0, high), "b": (0, high)}, [f"a + b <= {limit}"]), 2, 0.05, seed=0)
+    for _ in range(4):
+        arms = study.ask(4)
+        study.tell(arms, study.pool.iloc[arms].to_numpy() / limit)
+    shares = study.pool.sum(axis=1) / limit
+    assert len(shares) >= 256 and shares.max() <= 1 + 1e-6
+    assert shares[:256].mean() == pytest.approx(2 / 3, abs=0.07)
+
+
+def test_whole_numbers_meet_a_constraint_exactly():
+    space = Space({"a": range(10**8 - 2, 10**8 + 3)}, ["a <= 100000000"])
+    assert Study(space, 1).pool["a"].max() == 10**8
+
+
+@pytest.mark.parametrize("radius", [0.15, 0.02])
+def test_a_known_constraint_that_few_points_meet_is_searched_for(radius):
+    def distance(point):
+        return float(np.linalg.norm(np.array(list(point.values())) - 0.7))
+
+    space = Space(dict.fromkeys("abcde", (0, 1)))
+    study = Study(space, ["gain"], known={"far": distance}, constraints=[f"far <= {radius}"], seed=0)
+    points = study.parameterizations(study.ask(8))
+    assert not study.done and len(points) == 8 and max(map(distance, points)) <= radius

@@ -123,3 +123,28 @@ def test_reading_a_finished_study_changes_no_byte(tmp_path):
     study.result(), study.history(2)
     study.save(tmp_path / "read"), twin.save(tmp_path / "unread")
     assert (tmp_path / "read").read_bytes() == (tmp_path / "unread").read_bytes()
+
+
+def test_targets_and_single_measurements_of_version_4_open_whole():
+    study = Study.load(FIXTURE.with_name("measurements_v4.npz"))
+    result = study.result()
+    problem = result.problem
+    assert (
+        study.pending.tolist() == [13, 10, 13]
+        and study.num_evaluations == 11
+        and len(result.to_frame()) == 10
+    )
+    assert result.epsilon.tolist() == pytest.approx([0.1, 0.06133846]) and problem.costs.tolist() == [1, 5]
+    assert problem.noise.correlation[0, 1] == pytest.approx(0.25, abs=1e-5)
+    assert problem.noise.bounds[1].tolist() == [-np.inf, 9] and problem.max_evaluations == 500
+    study.tell([13], {"q": 0.5})
+    assert study.pending.tolist() == [13, 10]
+
+
+def test_a_file_builds_no_class_but_ours(tmp_path):
+    content = {"$class": "subprocess.Popen", "args": "true"}
+    (tmp_path / "study").write_bytes(
+        packed({"format": "botorch_vecopt.Study", "version": 5, "content": content})
+    )
+    with pytest.raises(LookupError, match="Import or define it first"):
+        Study.load(tmp_path / "study")

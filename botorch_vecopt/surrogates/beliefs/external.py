@@ -27,11 +27,12 @@ class ModelBelief(Belief):
 
     @torch.no_grad()
     def __init__(self, model: Model, X: Tensor, query: Query | None = None) -> None:
-        self._X, self._query = X, query or partial(moments, model)
+        self._X = X
+        self._query = query or partial(moments, model)
         self._indices: Tensor | None = None
-        self._size = model.num_outputs
         parts = [self._grouped(arms, arms[:0]) for arms in torch.arange(len(X), device=X.device).split(4096)]
         self.mean = torch.cat([mean.flatten(0, 1) for mean, _ in parts])[: len(X)]
+        self._size = self.mean.shape[1]
         own = [
             covariance.diagonal(dim1=1, dim2=3).permute(0, 3, 1, 2).flatten(0, 1) for _, covariance in parts
         ]

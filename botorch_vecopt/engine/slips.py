@@ -1,7 +1,6 @@
 """Pointing out a value that may be a slip of the hand."""
 
-import warnings
-from collections.abc import Callable
+from collections.abc import Iterator
 
 import numpy as np
 
@@ -11,27 +10,23 @@ from botorch_vecopt.engine.run import Run
 _RECENT = 1000  # rows that clear most values, however many there are
 
 
-def warn_of_slips(
-    run: Run, arms: np.ndarray, values: np.ndarray, blocks: np.ndarray, row_name: Callable[[int], str]
-) -> None:
-    """Warn of the ``n × T`` values that lie far beyond all others, and beyond the model's prediction."""
-    for metric, (name, column) in enumerate(zip(run.problem.measured, values.T, strict=True)):
-        earlier, bounds = run.ledger.values[:, metric], run.problem.noise.bounds
+def slips(run: Run, rows: np.ndarray) -> Iterator[tuple[int, str]]:
+    """The new ``rows`` with a value far beyond all others and the model's prediction, and words for that."""
+    problem = run.problem
+    for metric, name in enumerate(problem.measured):
+        bounds = problem.noise.bounds
         if bounds is not None and np.isfinite(bounds[metric]).all():
             continue
-        noise = float(np.nan_to_num(run.problem.noise.variance[metric])) ** 0.5
-        if not len(_far_out(column, earlier[-_RECENT:], noise)):
+        new = rows["values"][:, metric]
+        earlier = run.records.values[:, metric]
+        noise = float(np.nan_to_num(problem.noise.variance[metric])) ** 0.5
+        if not len(_far_out(new, earlier[-_RECENT:], noise)):
             continue
-        for row in _far_out(column, earlier, noise):
-            if not _is_its_block(column, blocks, row, earlier) and _is_unforeseen(
-                run, arms[row], metric, column[row]
-            ):
-                warnings.warn(
-                    f"{row_name(row)} has {column[row]:g} for {name!r}, far beyond anything predicted. It is "
-                    f"recorded as row {run.ledger.count + row} of observations. If it is a slip, call "
-                    f"retract([{run.ledger.count + row}]) and tell the right value.",
-                    stacklevel=5,
-                )
+        for row in _far_out(new, earlier, noise):
+            if _is_its_block(new, rows["block"], row, earlier):
+                continue
+            if _is_unforeseen(run, rows["arm"][row], metric, new[row]):
+                yield int(row), f"has {new[row]:g} for {name!r}, far beyond anything predicted"
 
 
 def _far_out(new: np.ndarray, earlier: np.ndarray, noise: float) -> np.ndarray:
@@ -42,7 +37,8 @@ def _far_out(new: np.ndarray, earlier: np.ndarray, noise: float) -> np.ndarray:
         return np.empty(0, dtype=int)
     # A slip may have company, such as an earlier one at the other end.
     few = min(len(levels) // SLIP_VALUES, 3)
-    extent, gaps = levels[-1 - few] - levels[few], np.diff(levels)
+    extent = levels[-1 - few] - levels[few]
+    gaps = np.diff(levels)
     least = SLIP_EXTENTS * extent * max(2 * SLIP_VALUES / len(levels), 1)
     wide = np.flatnonzero(gaps > max(least, SLIP_DEVIATIONS * noise))
     low = levels[wide[wide < few] + 1].max(initial=-np.inf)
@@ -62,8 +58,10 @@ def _is_unforeseen(run: Run, arm: int, metric: int, value: float) -> bool:
     """Before there is a model, the other values alone decide."""
     if not (run.ready and run.surrogate.form != "independent"):
         return True
-    posterior, column = run.posterior(), np.flatnonzero(run.problem.is_measured)[metric]
-    belief, evidence = posterior.context.belief.typical(), posterior.evidence()
+    posterior = run.posterior()
+    column = np.flatnonzero(run.problem.is_measured)[metric]
+    belief = posterior.context.belief.typical()
+    evidence = posterior.evidence()
     variance = (
         float(belief.covariance[arm, column, column])
         + evidence.expected[-1, metric]

@@ -1,8 +1,9 @@
-"""The problem that an experiment makes with the strategy's arguments."""
+"""An experiment's objectives and constraints, and the question that they make with a strategy's arguments."""
 
-from dataclasses import replace
+import math
+from collections.abc import Mapping
+from typing import Any
 
-import numpy as np
 from ax.core.experiment import Experiment
 from ax.core.multi_type_experiment import MultiTypeExperiment
 from ax.core.optimization_config import OptimizationConfig, PreferenceOptimizationConfig
@@ -10,30 +11,42 @@ from ax.core.outcome_constraint import OutcomeConstraint
 from ax.core.types import ComparisonOp
 from ax.exceptions.core import UnsupportedError
 
+from botorch_vecopt.inputs.names import Name
 from botorch_vecopt.problem.constraints import Constraint, Terms
 from botorch_vecopt.problem.problem import Problem
-from botorch_vecopt.trials.settings import Settings
+from botorch_vecopt.question.question import Signs
+from botorch_vecopt.trials.settings import Settings, TrialQuestion
 
 
-def problem_of(experiment: Experiment, settings: Settings) -> tuple[Problem, list[Terms]]:
-    """The problem, and what each of its metrics is in terms of Ax's."""
+def question_of(experiment: Experiment, settings: Settings, later: Mapping[str, Any]) -> TrialQuestion:
+    """The question of these settings, and then of the ``later`` arguments."""
     _check_question(experiment)
     config = experiment.optimization_config
     objectives = objective_terms(config)
     # A single metric keeps its own units, whatever its weight.
-    sums = {_name(terms): terms if len(terms) > 1 else [(terms[0][0], 1.0)] for terms in objectives}
-    names = ["-" * (len(terms) == 1 and terms[0][1] < 0) + _name(terms) for terms in objectives]
+    signs = {name_of(terms): -1.0 if len(terms) == 1 and terms[0][1] < 0 else 1.0 for terms in objectives}
     # Storage may reorder the constraints and their terms, and that order sets the order of the metrics.
-    limits = sorted(
-        (sorted(limit.weights.items()), limit.bound) for limit in map(translated, outcome_constraints(config))
-    )
-    constraints = [Constraint(dict(terms), bound) for terms, bound in limits]
-    problem = settings.problem(names, constraints)
-    metrics = [sums.get(str(name), [(str(name), 1.0)]) for name in problem.metrics]
-    if np.isscalar(settings.noise_std):  # One number is the noise of each of Ax's metrics.
-        squares = np.array([sum(weight**2 for _, weight in terms) for terms in metrics])[problem.is_measured]
-        problem = replace(problem, noise=replace(problem.noise, variance=problem.noise.variance * squares))
-    return problem, metrics
+    constraints = map(translated, outcome_constraints(config))
+    in_order = sorted((sorted(each.weights.items()), each.bound) for each in constraints)
+    host = {
+        "objectives": Signs(dict(signs.items())),
+        "parameters": tuple(experiment.search_space.tunable_parameters),
+        "host_constraints": tuple(Constraint(dict(terms), bound) for terms, bound in in_order),
+    }
+    question = settings.read(host, later)
+    noise = {**settings.changes, **later}.get("noise_std")
+    sums = [terms for terms in objectives if len(terms) > 1]
+    if isinstance(noise, float) and sums:  # One number is the noise of each of Ax's metrics.
+        deviations = {name_of(terms): noise * math.hypot(*(weight for _, weight in terms)) for terms in sums}
+        question = question.revised(noise_std=deviations)
+    return question
+
+
+def metric_terms(experiment: Experiment, problem: Problem) -> dict[Name, Terms]:
+    """What each measured metric is, in terms of Ax's."""
+    objectives = objective_terms(experiment.optimization_config)
+    sums = {name_of(terms): terms for terms in objectives if len(terms) > 1}
+    return {name: sums.get(str(name), [(str(name), 1.0)]) for name in problem.measured}
 
 
 def objective_terms(config: OptimizationConfig) -> list[Terms]:
@@ -66,10 +79,12 @@ def _check_question(experiment: Experiment) -> None:
         raise UnsupportedError(f"ParetoSetStrategy needs absolute bounds; {relative[0]!r} is relative.")
 
 
-def _name(terms: Terms) -> str:
+def name_of(terms: Terms) -> str:
     """A weighted sum's name, such as "accuracy + 2*f1"."""
     if len(terms) == 1:
         return terms[0][0]
-    ordered = sorted(terms, key=lambda term: (term[1] < 0, term[0]))
-    text = " ".join(f"{'+-'[w < 0]} {f'{abs(w):g}*' * (abs(w) != 1)}{name}" for name, w in ordered)
-    return text[2:] if ordered[0][1] > 0 else f"({text})"
+    words = []
+    for name, weight in sorted(terms, key=lambda term: (term[1] < 0, term[0])):
+        words.append("-" if weight < 0 else "+")
+        words.append(name if abs(weight) == 1 else f"{abs(weight):g}*{name}")
+    return " ".join(words[1:]) if words[0] == "+" else f"({' '.join(words)})"
