@@ -5,7 +5,6 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
-import pandas as pd
 import torch
 from botorch.generation.sampling import SamplingStrategy
 from botorch.models.model import Model
@@ -194,9 +193,10 @@ class ParetoSetSampling(SamplingStrategy):
             tuple(problem.measured), rows, pending=tuple((arm, None) for arm in waiting.tolist())
         )
         memory = Memory(RunState()) if last is None else last.engine.memory()
-        sizes = estimated_units(problem, mean[records.arms] if records.count > 3 else mean)
-        units = dict(zip(problem.metrics, map(Unit, sizes), strict=True)) | memory.state.units
-        memory = replace(memory, state=replace(memory.state, units=units))
+        if last is None or last.engine.question is not self._question:
+            sizes = estimated_units(problem, mean[records.arms] if records.count > 3 else mean)
+            units = dict(zip(problem.metrics, map(Unit, sizes), strict=True)) | memory.state.units
+            memory = replace(memory, state=replace(memory.state, units=units))
         row_name = "A training row of the model".format
         engine = Engine(self._question, _domain(points, size), records, memory, surrogate, row_name)
         threshold = variance * 2 * noise.sum() / (variance + 2 * noise.sum())
@@ -226,20 +226,21 @@ def _rows(
     One without a variance of its own has the model's ``T`` variances ``noise``. The ``unlisted`` arms get a
     further row, of the values that they have, or else of the ``K × T`` ``mean``.
     """
-    columns = []
-    for output, arms in zip(outputs, trained, strict=True):
-        replicate = pd.Series(arms).groupby(arms).cumcount()
-        numbers = torch.stack([output.values, output.variances], 1).detach().double().cpu().numpy()
-        columns.append(pd.DataFrame(numbers, [arms, replicate]))
-    table = pd.concat(columns, axis=1).sort_index()
-    arms = table.index.get_level_values(0).to_numpy(int)
-    values = table.to_numpy()[:, 0::2]
-    variances = np.vstack([table.to_numpy()[:, 1::2], np.full((len(unlisted), len(noise)), np.nan)])
+    replicates = np.max([np.bincount(own, minlength=len(mean)) for own in trained], axis=0)
+    first_row = replicates.cumsum() - replicates
+    arms = np.concatenate([np.repeat(np.arange(len(mean)), replicates), unlisted])
+    values, variances = np.full((2, len(arms), len(outputs)), np.nan)
+    for column, (output, own) in enumerate(zip(outputs, trained, strict=True)):
+        order = own.argsort(kind="stable")
+        rows = first_row[own[order]] + np.arange(len(own)) - np.searchsorted(own[order], own[order])
+        values[rows, column] = output.values.detach().cpu().numpy()[order]
+        variances[rows, column] = output.variances.cpu().numpy()[order]
+    listed = replicates.sum()
     latest = mean.copy()
-    latest[arms] = values
-    values = np.vstack([values, latest[unlisted]])
+    latest[arms[:listed]] = values[:listed]
+    values[listed:] = latest[unlisted]
     errors = np.sqrt(np.where(np.isnan(variances), noise, variances))
-    return new_rows(np.concatenate([arms, unlisted]), values, np.where(np.isnan(values), np.nan, errors))
+    return new_rows(arms, values, np.where(np.isnan(values), np.nan, errors))
 
 
 def _domain(points: Tensor, size: int) -> Domain:

@@ -47,7 +47,7 @@ def test_the_installed_wheel_runs_the_readme(tmp_path):
     assert output.count("Certified under the posterior") == 2 and str(tmp_path / "site") in output
 
 
-@pytest.mark.parametrize("page", ["spaces", "optuna", "campaigns"])
+@pytest.mark.parametrize("page", ["spaces", "optuna", "campaigns", "settings"])
 def test_a_pages_examples_run(page, tmp_path):
     assert "Short list after" in python("-c", examples(ROOT / "docs" / f"{page}.md"), cwd=tmp_path)
 

@@ -4,6 +4,7 @@ import math
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from types import NoneType
 from typing import Any, Literal, Self
 
 import numpy as np
@@ -109,6 +110,12 @@ class Axis(Storable):
             return code
         alike = (code for code, choice in enumerate(self.choices or ()) if same(value, choice))
         return float(next(alike, math.nan))
+
+    def numbers(self, values: Sequence[Any]) -> np.ndarray:
+        """The `number` of each of ``n`` values."""
+        if not self.coded and set(map(type, values)) <= {int, float, NoneType}:
+            return np.array(values, dtype=float)
+        return np.array([self.number(value) for value in values], dtype=float)
 
     @cached_property
     def _codes(self) -> dict[Hashable, float]:

@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from hashlib import sha256
 from typing import Any, Self
 
 import numpy as np
@@ -38,7 +39,11 @@ class SearchSpace(Storable):
     @cached_property
     def description(self) -> str:
         """Text that is equal for spaces with the same points."""
-        axes = [(replace(axis, choices=None), choice_key(axis.choices)) for axis in self.axes]
+        axes = []
+        for axis in self.axes:
+            levels = sha256(np.array(axis.levels or ()).tobytes()).hexdigest()
+            choices = choice_key(axis.choices) if axis.coded else None
+            axes.append((replace(axis, levels=None, choices=None), levels, choices))
         return repr([axes, self.constraints])
 
     def __eq__(self, other: object) -> bool:
@@ -68,7 +73,7 @@ class SearchSpace(Storable):
         axes = list(self.axes)
         for column, axis in enumerate(axes):
             if axis.name in values:
-                number = axis.unrounded(np.array([axis.number(values[axis.name])]))
+                number = axis.unrounded(axis.numbers([values[axis.name]]))
                 axes[column] = replace(axis, pinned=float(number[0]))
         return replace(self, axes=tuple(axes))
 
@@ -128,8 +133,9 @@ class SearchSpace(Storable):
             absent = axis.number(None)
             if self.inferred and np.isnan(absent):
                 absent = axis.from_unit(np.array([0.5]))[0]
-            numbers = [axis.number(row[axis.name]) if axis.name in row else absent for row in rows]
-            column[:] = axis.unrounded(np.array(numbers, dtype=float))
+            present = [axis.name in row for row in rows]
+            numbers = axis.numbers([row.get(axis.name) for row in rows])
+            column[:] = axis.unrounded(np.where(present, numbers, absent))
         active = self.active(points)
         readable = ~(np.isnan(points) & active).any(1)
         return np.where(active, points, np.nan), readable

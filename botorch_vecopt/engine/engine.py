@@ -112,8 +112,7 @@ class Engine:
             among = step.run.domain.holding(held)
         state, requests = next_requests(step, count, by_metric, among)
         if requests or state is not self.run.state:
-            records = self.records.awaiting([*self.records.pending, *requests])
-            self._go_on(replace(step.run, records=records, state=state))
+            self._go_on(step.run.after_asking(requests, state))
         return requests
 
     def ask_anyway(self, turn: int, held: Mapping[str, Any] | None = None) -> int | None:

@@ -17,9 +17,10 @@ from botorch_vecopt.domains.base import Domain
 from botorch_vecopt.engine.design import Design, design_for
 from botorch_vecopt.engine.ledger import Ledger
 from botorch_vecopt.engine.records import Records
-from botorch_vecopt.engine.standing import AVAILABLE, RANKED, Standing, having
+from botorch_vecopt.engine.standing import AVAILABLE, RANKED, WITHHELD, Standing, having
 from botorch_vecopt.engine.state import Plan, RunState, Unit
 from botorch_vecopt.engine.viability import Viability
+from botorch_vecopt.inference.allowance import Request
 from botorch_vecopt.inference.context import Context
 from botorch_vecopt.inputs.names import Name
 from botorch_vecopt.models.learning import Fit
@@ -64,9 +65,15 @@ class Run:
         """This run with another plan, and any other ``changes`` to its state."""
         return replace(self, state=replace(self.state, plan=plan, **changes))
 
+    def after_asking(self, requests: list[Request], state: RunState) -> Self:
+        """This run with more pending requests. They change no arm's standing, so that is kept."""
+        run = replace(self, records=self.records.awaiting([*self.records.pending, *requests]), state=state)
+        vars(run).update(standing=self.standing, counts=self.counts)
+        return run
+
     def with_valid_plan(self) -> Self:
         """A plan is for certain arms, and goes when others are left out."""
-        left_out = np.flatnonzero(having(self.standing, Standing.CLOSED) | (self.standing > Standing.OUTSIDE))
+        left_out = self.arms_that_are(Standing.CLOSED, Standing.SET_ASIDE, Standing.CUT_OFF, *WITHHELD)
         checksum = zlib.crc32(left_out.astype(np.int64).tobytes())
         return self if checksum == self.state.left_out else self.following(Plan(), left_out=checksum)
 
@@ -189,6 +196,8 @@ class Run:
 
         One that was stopped early would be stopped again, unless noise had a part in that.
         """
+        if not (self.ledger.stops or self.records.closed):
+            return np.empty(0, dtype=int)
         tries = FAILURES if self.problem.noise.variance.any() else 1
         stopped = {arm for arm, count in self.ledger.stops.items() if count >= tries}
         return np.array(sorted(self.records.closed | stopped), dtype=int)
@@ -208,8 +217,9 @@ class Run:
 
         if domain.unexplored is not None:
             change(domain.unexplored, Standing.UNEXPLORED, Standing.OPEN)
-        failed = [*self.ledger.set_aside, *self.closed[self.counts[self.closed] == 0]]
-        change(failed, Standing.SET_ASIDE, *AVAILABLE)
+        if self.ledger.failures or len(self.closed):
+            failed = [*self.ledger.set_aside, *self.closed[self.counts[self.closed] == 0]]
+            change(failed, Standing.SET_ASIDE, *AVAILABLE)
         if self.viability is not None:
             change(self.viability.broken, Standing.SET_ASIDE, *AVAILABLE)
             change(self.viability.excluded(), Standing.CUT_OFF, *AVAILABLE)

@@ -13,20 +13,26 @@ _RECENT = 1000  # rows that clear most values, however many there are
 def slips(run: Run, rows: np.ndarray) -> Iterator[tuple[int, str]]:
     """The new ``rows`` with a value far beyond all others and the model's prediction, and words for that."""
     problem = run.problem
-    for metric, name in enumerate(problem.measured):
+    for metric, name in enumerate(problem.measured if len(rows) else ()):
         bounds = problem.noise.bounds
         if bounds is not None and np.isfinite(bounds[metric]).all():
             continue
         new = rows["values"][:, metric]
         earlier = run.records.values[:, metric]
         noise = float(np.nan_to_num(problem.noise.variance[metric])) ** 0.5
-        if not len(_far_out(new, earlier[-_RECENT:], noise)):
+        recent = earlier[-_RECENT:]
+        if _is_amid(new, recent) or not len(_far_out(new, recent, noise)):
             continue
         for row in _far_out(new, earlier, noise):
             if _is_its_block(new, rows["block"], row, earlier):
                 continue
             if _is_unforeseen(run, rows["arm"][row], metric, new[row]):
                 yield int(row), f"has {new[row]:g} for {name!r}, far beyond anything predicted"
+
+
+def _is_amid(new: np.ndarray, earlier: np.ndarray) -> bool:
+    """Whether more earlier values lie on either side of the new ones than could be slips themselves."""
+    return min(np.count_nonzero(earlier < new.min()), np.count_nonzero(earlier > new.max())) > SLIP_VALUES
 
 
 def _far_out(new: np.ndarray, earlier: np.ndarray, noise: float) -> np.ndarray:

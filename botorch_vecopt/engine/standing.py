@@ -1,6 +1,7 @@
 """The one status that each arm has."""
 
 from enum import IntEnum
+from functools import cache
 
 import numpy as np
 
@@ -23,9 +24,12 @@ class Standing(IntEnum):
 
 def having(standing: np.ndarray, *kinds: Standing) -> np.ndarray:
     """``K``: the arms whose standing is one of these."""
-    table = np.zeros(len(Standing), dtype=bool)
-    table[list(kinds)] = True
-    return table[standing]
+    return _table(kinds).take(standing)
+
+
+@cache
+def _table(kinds: tuple[Standing, ...]) -> np.ndarray:
+    return np.array([kind in kinds for kind in Standing])
 
 
 RANKED = Standing.OPEN, Standing.SPENT, Standing.CLOSED, Standing.TARGET

@@ -28,11 +28,11 @@ def choice_key(value: Any) -> Hashable:
     True is not 1, and None is not NaN.
     """
     match value.item() if isinstance(value, np.generic) else value:
+        case float(number):
+            return ("NaN",) if math.isnan(number) else number
         case bool(flag):
             return "bool", flag
-        case float(number) if math.isnan(number):
-            return ("NaN",)
-        case None | str() | int() | float() as plain:
+        case None | str() | int() as plain:
             return plain
         case list(items) | tuple(items):
             return "list", *map(choice_key, items)

@@ -21,7 +21,7 @@ def whole_number(value: Any, what: str, least: int) -> int:
 
 
 def is_number(value: Any) -> bool:
-    return isinstance(value, Real) and not isinstance(value, bool) and math.isfinite(value)
+    return isinstance(value, float | int | Real) and not isinstance(value, bool) and math.isfinite(value)
 
 
 def as_number(value: Any) -> float:

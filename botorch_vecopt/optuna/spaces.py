@@ -118,7 +118,7 @@ class _Tree:
     def add(self, axis: Axis, conditions: Conditions) -> None:
         inherited = [condition for parent, _ in conditions for condition in self.axes[parent].conditions]
         if axis.size <= _MAX_BRANCHES or not axis.ordered:
-            numbers = np.array([axis.number(row.get(axis.name)) for row in self._rows])
+            numbers = axis.numbers([row.get(axis.name) for row in self._rows])
             active = np.all([np.isin(self._parents[parent], values) for parent, values in conditions], axis=0)
             self._parents[len(self.axes)] = np.where(active, numbers, np.nan)
         self.axes.append(replace(axis, conditions=(*inherited, *conditions)))

@@ -68,8 +68,11 @@ class ProcessSurrogate(Surrogate):
 
     def belief(self, data: Data, evidence: Evidence, fit: Fit | None) -> Belief:
         assert fit is not None
-        features, structure, tame = data.domain.features, self._structure(data), _tamed(data, evidence)
-        mode, directions = fit.prior(structure, features.device), data.directions
+        features = data.domain.features
+        structure = self._structure(data)
+        tame = _tamed(data, evidence)
+        mode = fit.prior(structure, features.device, None)
+        directions = data.directions
         no_widening = np.stack([np.ones_like(fit.spread), fit.widening[1]])
         separable = not (self.num_latents or evidence.correlated)
         basis = cache(lambda: basis_for(mode, features, tame.typical()))
@@ -91,17 +94,15 @@ class ProcessSurrogate(Surrogate):
         return with_arms_apart(whole, evidence)
 
     def finest_scales(self, data: Data, fit: Fit | None) -> Tensor | None:
-        return (
-            fit.prior(self._structure(data), data.domain.features.device).covar_module.latent.finest_scales
-            if fit
-            else None
-        )
+        assert fit is not None
+        prior = fit.prior(self._structure(data), data.domain.features.device, None)
+        return prior.covar_module.latent.finest_scales
 
     def predictor(self, data: Data, evidence: Evidence, fit: Fit | None) -> Predictor:
         """Only the smooth part counts. Each new point's own effect would never let a search end."""
         assert fit is not None
         evidence, seen = _tamed(data, evidence).typical(), data.domain.features[evidence.arms]
-        prior = fit.prior(self._structure(data), seen.device)
+        prior = fit.prior(self._structure(data), seen.device, None)
         posterior = condition(prior, seen, warped(prior, seen, evidence))
         warp = prior.warp
         kernel = prior.covar_module

@@ -1,6 +1,7 @@
 """An engine built from a host's trials, and from what its last suggestion stored."""
 
 import warnings
+from collections import deque
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, Self
@@ -18,6 +19,9 @@ from botorch_vecopt.engine.storage import digest
 from botorch_vecopt.inputs.names import Name
 from botorch_vecopt.trials.reading import Trials, records_of
 from botorch_vecopt.trials.settings import TrialQuestion
+
+# Each call builds the same question anew. The last one has its problem and its cone's geometry worked out.
+_LAST_QUESTION: deque[TrialQuestion] = deque(maxlen=1)
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,11 +57,15 @@ class Host:
 
 def with_history(question: TrialQuestion, stored: Stored | None, next_trial: int) -> TrialQuestion:
     """The question with the trials at which its metrics joined, and the run's seed unless it has one."""
-    if stored is None:
-        return replace(question, joined=dict.fromkeys(question.problem.measured, 0))
-    start = next_trial if stored.joined else 0
-    joined = dict.fromkeys(question.problem.measured, start) | stored.joined
-    return replace(question, seed=stored.seed if question.seed is None else question.seed, joined=joined)
+    earlier = stored.joined if stored else {}
+    joined = dict.fromkeys(question.metrics.measured, next_trial if earlier else 0) | earlier
+    seed = stored.seed if stored and question.seed is None else question.seed
+    question = replace(question, seed=seed, joined=joined)
+    for last in tuple(_LAST_QUESTION):
+        if last == question:
+            return last
+    _LAST_QUESTION.append(question)
+    return question
 
 
 class Replay:
