@@ -32,7 +32,9 @@ def slips(run: Run, rows: np.ndarray) -> Iterator[tuple[int, str]]:
 
 def _is_amid(new: np.ndarray, earlier: np.ndarray) -> bool:
     """Whether more earlier values lie on either side of the new ones than could be slips themselves."""
-    return min(np.count_nonzero(earlier < new.min()), np.count_nonzero(earlier > new.max())) > SLIP_VALUES
+    below = int(np.count_nonzero(earlier < new.min()))
+    above = int(np.count_nonzero(earlier > new.max()))
+    return min(below, above) > SLIP_VALUES
 
 
 def _far_out(new: np.ndarray, earlier: np.ndarray, noise: float) -> np.ndarray:
