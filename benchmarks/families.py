@@ -1,84 +1,14 @@
 """Random tables of ordinary kinds, on which certificates are checked. A seed fixes a table and its noise."""
 
-from collections.abc import Callable
-from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
-import pandas as pd
 from scipy.special import expit, ndtr
 
+from benchmarks import structured
+from benchmarks.cases import Case, finished
 from benchmarks.tables import smooth
-from botorch_vecopt import Cone, Result, Study
-
-Measure = Callable[[np.ndarray], tuple[np.ndarray, np.ndarray | None]]
-
-
-@dataclass
-class Case:
-    """A table with the objectives "a" and "b", and maybe a metric "c" that must be at most ``limit``."""
-
-    X: np.ndarray | pd.DataFrame
-    truth: np.ndarray
-    epsilon: np.ndarray
-    noise: np.ndarray
-    generator: np.random.Generator
-    featured: bool
-    cone: Cone | None
-    settings: dict[str, Any] = field(default_factory=dict)
-    first: Callable[[np.ndarray], Any] | None = None  # the values of "a", or those and their standard errors
-    failing: np.ndarray | None = None
-    limit: float | None = None
-    objectives: int = 2
-
-    def normal(self, arms: np.ndarray) -> np.ndarray:
-        return self.generator.standard_normal(len(arms))
-
-    def measure(self, arms: np.ndarray) -> tuple[np.ndarray, np.ndarray | None]:
-        values = self.truth[arms] + self.noise * self.generator.standard_normal(self.truth[arms].shape)
-        sem = None
-        if self.first is not None:
-            if isinstance(found := self.first(arms), tuple):
-                sem = np.full_like(values, np.nan)
-                found, sem[:, 0] = found
-            values[:, 0] = found
-        if self.failing is not None:
-            values[self.failing[arms]] = np.nan
-        return values, sem
-
-    def study(self, seed: int, **settings: Any) -> Study:
-        pool = pd.DataFrame(self.X).add_prefix("x") if self.featured else len(self.X)
-        constraints = None if self.limit is None else [f"c <= {self.limit}"]
-        return Study(
-            pool,
-            list("abde"[: self.objectives]),
-            self.epsilon,
-            self.cone,
-            constraints=constraints,
-            seed=seed,
-            **self.settings | settings,
-        )
-
-    @property
-    def feasible(self) -> np.ndarray:
-        able = np.ones(len(self.X), dtype=bool) if self.failing is None else ~self.failing
-        return able if self.limit is None else able & (self.truth[:, 2] <= self.limit)
-
-    def is_right(self, result: Result) -> bool:
-        """The "cover" guarantee, among the arms that can succeed."""
-        answer, units = result.pareto, self.epsilon[:2]
-        if not len(answer) or not self.feasible.any():
-            return not self.feasible.any()
-        if self.failing is not None and self.failing[answer].any():
-            return False
-        if self.limit is not None and self.truth[answer, 2].max() > self.limit + self.epsilon[2]:
-            return False
-        cone = Cone((self.cone or Cone.orthant(2)).W.numpy() * units)
-        rivals, own = self.truth[self.feasible, :2] / units, self.truth[answer, :2] / units
-        rivals = rivals[cone.pareto_mask(rivals).numpy()]
-        return bool(
-            cone.m(own[:, None], rivals).max() <= 1 and cone.M(rivals[:, None], own).amin(1).max() <= 1
-        )
+from botorch_vecopt import Cone
 
 
 def _plain(seed: int, largest: int = 500, metrics: int = 2) -> Case:
@@ -269,6 +199,7 @@ FAMILIES = {
         floors,
         failing_regions,
         constraints,
+        *structured.FAMILIES,
     )
 }
 
@@ -281,21 +212,3 @@ def case_of(family: str, seed: int) -> Case:
 def family_run(seed: int, family: str, delta: float = 0.05, offset: int = 0) -> dict[str, Any]:
     """Defaults were chosen on seeds below 1,000, which ``offset`` steps over."""
     return finished(case_of(family, seed + offset), seed, 0.15, delta=delta)
-
-
-def finished(case: Case, seed: int, share: float, **settings: Any) -> dict[str, Any]:
-    """One run to its end, in batches of this ``share`` of the count so far."""
-    study = case.study(seed, max_evaluations=100_000, **settings)
-    while not study.done:
-        arms = study.ask(max(2, int(share * study.num_evaluations)))
-        study.tell(arms, *case.measure(arms))
-    result = study.result()
-    return {
-        "certified": result.certified,
-        "wrong": result.certified and not case.is_right(result),
-        "confidence": result.confidence,
-        "evaluations": result.num_evaluations,
-        "failures": int(study.observations.isna().all(axis=1).sum()),
-        "arms": len(case.X),
-        "featured": case.featured,
-    }

@@ -31,6 +31,17 @@ HELD_OUT = {
     "VehicleSafety": ("VehicleSafety", {}, True),
     "CarSideImpact": ("CarSideImpact", {}, False),
 }
+# One objective with many local optima: its class in BoTorch, its arguments, and its ε.
+BUMPY = {
+    "Ackley": ("Ackley", {"dim": 4, "bounds": [(-5, 10)] * 4}, 1.0),
+    "StyblinskiTang": ("StyblinskiTang", {"dim": 4}, 5.0),
+    "Hartmann6": ("Hartmann", {"dim": 6}, 0.1),
+    "Levy": ("Levy", {"dim": 5}, 0.5),
+    "Michalewicz": ("Michalewicz", {"dim": 5}, 0.2),
+    "Shekel": ("Shekel", {}, 0.5),
+    "Branin": ("Branin", {}, 0.5),
+    "Hartmann3": ("Hartmann", {"dim": 3}, 0.1),
+}
 _NOISE, _FOLDS = 0.05, 5
 
 

@@ -13,7 +13,8 @@ from botorch.acquisition.logei import qLogNoisyExpectedImprovement
 from botorch.acquisition.multi_objective.logei import qLogNoisyExpectedHypervolumeImprovement
 from botorch.acquisition.objective import LinearMCObjective
 
-from benchmarks.families import FAMILIES, Case, case_of
+from benchmarks.cases import Case
+from benchmarks.families import FAMILIES, case_of
 from benchmarks.peers import fitted
 from benchmarks.runs import ALGORITHMS, advance
 from benchmarks.tables import load

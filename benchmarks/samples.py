@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from benchmarks.families import Case, finished
+from benchmarks.cases import Case, finished
 from benchmarks.tables import read
 from botorch_vecopt import Cone
 

@@ -9,11 +9,13 @@ from contextlib import suppress
 import moocore
 import numpy as np
 import optuna
+import torch
 from ax.api.client import Client
 from ax.api.configs import RangeParameterConfig
 from ax.exceptions.core import OptimizationComplete
+from botorch.test_functions import synthetic
 
-from benchmarks.landscapes import Landscape, landscape
+from benchmarks.landscapes import BUMPY, Landscape, landscape
 from benchmarks.runs import advance
 from botorch_vecopt import Space, Study
 from botorch_vecopt import ax as ax_door
@@ -143,4 +145,23 @@ def certificate_run(seed: int, problem: str) -> dict:
     result = study.result()
     listed = list(map(bench.point, study.parameterizations(result.pareto)))
     right = bool(listed) and bench.problem.regret(listed) <= 0.1
+    return {"evaluations": result.num_evaluations, "certified": result.certified, "right": right}
+
+
+def bumpy_run(seed: int, problem: str) -> dict:
+    """One objective under default settings, judged against its known optimum. Odd seeds have noise of ε / 5."""
+    kind, arguments, epsilon = BUMPY[problem]
+    function = getattr(synthetic, kind)(**arguments)
+    space = Space({f"x{k}": tuple(ends) for k, ends in enumerate(function.bounds.T.tolist())})
+    study, generator = (
+        Study(space, ["-y"], epsilon, max_evaluations=400, seed=seed),
+        np.random.default_rng(seed),
+    )
+
+    def truth(arms):
+        return function.evaluate_true(torch.tensor(study.pool.iloc[arms].to_numpy())).numpy()
+
+    advance(study, lambda arms: generator.normal(truth(arms), epsilon / 5 * (seed % 2)), 0.1)
+    result = study.result()
+    right = bool(truth(result.pareto).max() <= function.optimal_value + epsilon)
     return {"evaluations": result.num_evaluations, "certified": result.certified, "right": right}

@@ -5,7 +5,7 @@ import time
 import numpy as np
 import pandas as pd
 
-from benchmarks.families import Case
+from benchmarks.cases import Case
 from benchmarks.harness import Cell, Report, figure, mean, share
 from benchmarks.regret import tradeoffs, true_regret
 from benchmarks.runs import advance, judge, measure

@@ -9,7 +9,8 @@ from ax.exceptions.core import OptimizationComplete
 from botorch.models import SingleTaskGP
 from botorch.posteriors.fully_bayesian import GaussianMixturePosterior
 
-from benchmarks.families import FAMILIES, family_run, finished
+from benchmarks.cases import finished
+from benchmarks.families import FAMILIES, family_run
 from benchmarks.samples import failing_band, sample_run, trend
 from botorch_vecopt import ParetoSetSampling, Study
 from botorch_vecopt.ax import get_result
