@@ -1,4 +1,4 @@
-"""A generated table with its noise, and one run on it. Only `Case.measure` and `Case.is_right` see the truth."""
+"""A generated table with its noise, and one run on it. Only `measure` and `is_right` see the truth."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -14,7 +14,7 @@ Measure = Callable[[np.ndarray], tuple[np.ndarray, np.ndarray | None]]
 
 @dataclass
 class Case:
-    """A table with objectives "a", "b", "d" and "e" to maximise, and maybe a metric "c" of at most ``limit``."""
+    """A table with up to four objectives to maximise, and maybe a metric "c" of at most ``limit``."""
 
     X: np.ndarray | pd.DataFrame
     truth: np.ndarray

@@ -1,11 +1,20 @@
 """Small fixed kinds of ordinary data, each of which a plain Gaussian process gets wrong."""
 
 from collections.abc import Callable
+from functools import cache
 from typing import Any
 
 import numpy as np
+from sklearn import linear_model
+from sklearn.datasets import load_diabetes
+from sklearn.ensemble import ExtraTreesRegressor
+from sklearn.kernel_ridge import KernelRidge
+from sklearn.model_selection import KFold, cross_val_score
+from sklearn.neighbors import KNeighborsRegressor
+from sklearn.svm import SVR
 
 from benchmarks.cases import Case, finished
+from benchmarks.structured import paired
 from benchmarks.tables import read
 from botorch_vecopt import Cone
 
@@ -74,6 +83,29 @@ def language_models(seed: int, table: str) -> Case:
     return case
 
 
+@cache
+def _diabetes_scores() -> np.ndarray:
+    models = [
+        linear_model.LinearRegression(),
+        *(linear_model.Ridge(alpha) for alpha in (0.01, 0.1, 0.3, 1)),
+        *(linear_model.Lasso(alpha) for alpha in (0.03, 0.1, 0.5)),
+        KNeighborsRegressor(20),
+        ExtraTreesRegressor(30, min_samples_leaf=4, random_state=0),
+        SVR(C=60),
+        KernelRidge(0.05, kernel="rbf", gamma=3),
+    ]
+    X, y = load_diabetes(return_X_y=True)
+    folds = KFold(20, shuffle=True, random_state=0)
+    return np.array([cross_val_score(model, X, y, cv=folds) for model in models])
+
+
+def diabetes(seed: int) -> Case:
+    """The R² of eight regressors out of twelve, on 20 shared folds of scikit-learn's diabetes data."""
+    generator = np.random.default_rng([seed, 47])
+    scores = generator.permutation(generator.permutation(_diabetes_scores())[:8], axis=1)
+    return paired(scores, 0.005, generator)
+
+
 SAMPLES: dict[str, Callable[[int], Case]] = {
     "trend": trend,
     "trend without features": lambda seed: trend(seed, featured=False),
@@ -81,6 +113,7 @@ SAMPLES: dict[str, Callable[[int], Case]] = {
     "diverged arm": diverged_arm,
     "latency": latency,
     "failing band": failing_band,
+    "diabetes": diabetes,
     "hotpotqa": lambda seed: language_models(seed, "hotpotqa"),
     "bfcl": lambda seed: language_models(seed, "bfcl"),
 }

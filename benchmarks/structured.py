@@ -1,4 +1,4 @@
-"""Random tables whose difficulty lies in their structure: categories, failures, examples and rare disasters."""
+"""Random tables with categories, failures, shared examples and rare disasters."""
 
 import itertools
 
@@ -27,8 +27,7 @@ def good_pair(seed: int) -> Case:
     X = pd.DataFrame(
         {"ligand": [f"L{k}" for k in ligand], "base": [f"B{k}" for k in base], "heat": 60 + 15 * heat}
     )
-    case = _single(X, means, generator.uniform(2, 4), generator.uniform(0.5, 2) * (seed % 4 > 0), generator)
-    return case
+    return _single(X, means, generator.uniform(2, 4), generator.uniform(0.5, 2) * (seed % 4 > 0), generator)
 
 
 def late_level(seed: int) -> Case:
@@ -69,7 +68,7 @@ def seeded_kind(seed: int) -> Case:
     return case
 
 
-def _paired(scores: np.ndarray, epsilon: float, generator: np.random.Generator) -> Case:
+def paired(scores: np.ndarray, epsilon: float, generator: np.random.Generator) -> Case:
     """Arms without features, and their ``arms × examples`` scores."""
     case = _single(scores, np.nanmean(scores, axis=1), epsilon, 0, generator, featured=False)
     case.examples = scores[..., None]
@@ -84,7 +83,7 @@ def sorted_examples(seed: int) -> Case:
     positive = np.arange(count) >= count * generator.uniform(0.4, 0.7)
     skill, bias = generator.uniform(0.8, 1.6, (size, 1)), generator.normal(0, 0.7, (size, 1))
     ease = generator.normal(0, 0.7, count) + generator.normal(0, 0.7, (size, count))
-    return _paired((skill + np.where(positive, bias, -bias) + ease > 0).astype(float), 0.02, generator)
+    return paired((skill + np.where(positive, bias, -bias) + ease > 0).astype(float), 0.02, generator)
 
 
 def failed_examples(seed: int) -> Case:
@@ -98,11 +97,11 @@ def failed_examples(seed: int) -> Case:
         else scores + generator.normal(0, 0.15, scores.shape)
     )
     scores[generator.random(scores.shape) < 0.1] = np.nan
-    return _paired(scores, 0.02, generator)
+    return paired(scores, 0.02, generator)
 
 
 def shared_folds(seed: int) -> Case:
-    """Regressors on the same folds. Most are alike, and err together; the rest, maybe the best, go their own way."""
+    """Regressors on the same folds. Most err together; the rest, maybe the best, go their own way."""
     generator = np.random.default_rng([seed, 41])
     alike, others, count = generator.integers(3, 8), generator.integers(1, 4), generator.integers(10, 41)
     scatter = np.r_[generator.uniform(0.002, 0.012, alike), generator.uniform(0.03, 0.09, others)][:, None]
@@ -110,7 +109,7 @@ def shared_folds(seed: int) -> Case:
     scores = (
         means + generator.normal(0, 0.12, count) + scatter * generator.standard_normal((len(means), count))
     )
-    return _paired(generator.permutation(scores), 0.01, generator)
+    return paired(generator.permutation(scores), 0.01, generator)
 
 
 def divergence(seed: int) -> Case:
@@ -118,7 +117,7 @@ def divergence(seed: int) -> Case:
     generator = np.random.default_rng([seed, 43])
     u = np.linspace(0, 1, generator.integers(10, 31))
     usual, chance = 0.88 + generator.uniform(0.03, 0.06) * u, generator.uniform(0.05, 0.15) * u**3
-    noise = generator.uniform(0.002, 0.008)
+    noise = generator.uniform(0.001, 0.008) * (seed % 4 > 0)
     case = _single(10 ** (3 * u[:, None] - 4), usual + chance * (0.1 - usual), 0.01, 0, generator)
     case.first = lambda arms: np.where(
         generator.random(len(arms)) < chance[arms], 0.1, usual[arms] + noise * case.normal(arms)

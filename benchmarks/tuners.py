@@ -149,7 +149,7 @@ def certificate_run(seed: int, problem: str) -> dict:
 
 
 def bumpy_run(seed: int, problem: str) -> dict:
-    """One objective under default settings, judged against its known optimum. Odd seeds have noise of ε / 5."""
+    """Default settings, judged against the known optimum. Odd seeds have a noise of ε / 5."""
     kind, arguments, epsilon = BUMPY[problem]
     function = getattr(synthetic, kind)(**arguments)
     space = Space({f"x{k}": tuple(ends) for k, ends in enumerate(function.bounds.T.tolist())})
