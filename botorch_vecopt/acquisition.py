@@ -22,7 +22,7 @@ from botorch_vecopt.problem.draws import feasible_front
 from botorch_vecopt.problem.improvement import log_excess
 from botorch_vecopt.problem.units import estimated_units
 from botorch_vecopt.question.question import Question
-from botorch_vecopt.surrogates.beliefs.external import ModelBelief, moments
+from botorch_vecopt.surrogates.beliefs.external import ModelBelief, check_outputs, output_moments
 
 _MAX_CONTRASTS = 24
 _LEAST_VARIANCE = 1e-12  # in units of ε²
@@ -86,8 +86,11 @@ class ParetoSetAcquisition(MultiObjectiveAnalyticAcquisitionFunction):
         question = Question().revised(
             objectives=objectives or len(self._outputs), constraints=constraints, cone=cone, epsilon=epsilon
         )
-        question.check_outputs(len(self._outputs))
         problem = question.problem
+        if outputs is None:
+            check_outputs(model, problem.metrics)
+        elif len(outputs) != len(problem.metrics):
+            raise ValueError(f"outputs must have one entry for each of {problem.metrics}; got {outputs}.")
         baseline = X_baseline.detach().unique(dim=0)
         belief = ModelBelief(model, baseline, self._moments)
         arms = np.arange(len(baseline))
@@ -121,10 +124,8 @@ class ParetoSetAcquisition(MultiObjectiveAnalyticAcquisitionFunction):
         AcquisitionFunction.set_X_pending(self, X_pending)
 
     def _moments(self, X: Tensor, noise: bool) -> tuple[Tensor, Tensor]:
-        """The model's `moments` of the metrics, at ``... × q × d`` points."""
-        mean, covariance = moments(self.model, X, noise)
-        outputs = self._outputs
-        return mean[..., outputs], covariance[..., outputs][..., outputs, :, :]
+        """Those of the metrics, at ``... × q × d`` points."""
+        return output_moments(self.model, X, noise, self._outputs)
 
     @t_batch_mode_transform()  # type: ignore[arg-type]
     def forward(self, X: Tensor) -> Tensor:

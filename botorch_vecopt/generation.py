@@ -27,7 +27,7 @@ from botorch_vecopt.problem.problem import UNLIMITED
 from botorch_vecopt.problem.units import estimated_units
 from botorch_vecopt.question.question import Question
 from botorch_vecopt.question.settings import checked
-from botorch_vecopt.surrogates.beliefs.external import model_belief
+from botorch_vecopt.surrogates.beliefs.external import check_outputs, model_belief
 from botorch_vecopt.surrogates.external import FittedSurrogate
 from botorch_vecopt.surrogates.inspection import Output, fingerprint, training_data
 
@@ -94,6 +94,7 @@ class ParetoSetSampling(SamplingStrategy):
         super().__init__()
         self.model = model
         self._last: _Call | None = None
+        self._outputs: list[Name] = []  # the names of the model's
         self._question = Question(max_evaluations=UNLIMITED)  # The user's loop has its own budget.
         self.revise(
             objectives=objectives or model.num_outputs,
@@ -108,14 +109,16 @@ class ParetoSetSampling(SamplingStrategy):
         )
 
     def revise(self, **changes: Any) -> None:
-        """Change any of the constructor's settings, as `Study.revise` does."""
+        """Change any of the constructor's settings, as `Study.revise` does. An output keeps its name."""
         question = self._question.revised(**checked(changes, _REVISABLE)).seeded()
-        question.check_outputs(self.model.num_outputs)
+        outputs = list(dict.fromkeys([*self._outputs, *question.problem.metrics]))
+        check_outputs(self.model, outputs)
         if question.algorithm.needs.form == "linear":
             raise ValueError(
                 "Here the model decides the form of the means: use PSIPS() with a linear kernel."
             )
         self._question = question
+        self._outputs = outputs
 
     @property
     def done(self) -> bool:
@@ -164,11 +167,12 @@ class ParetoSetSampling(SamplingStrategy):
         model = self.model
         problem = self._question.problem
         size = len(X)
-        self._question.check_outputs(model.num_outputs)
+        check_outputs(model, self._outputs)
+        used = [self._outputs.index(name) for name in problem.metrics]
         shown = training_data(model, X.shape[1])
-        outputs = shown or [Output(X[:0], X[:0, 0], X[:0, 0])] * model.num_outputs
+        outputs = [shown[index] if shown else Output(X[:0], X[:0, 0], X[:0, 0]) for index in used]
         points, (waiting, *trained) = _located(X, [pending, *(output.X for output in outputs)])
-        surrogate = FittedSurrogate(model_belief(model, points), fingerprint(model))
+        surrogate = FittedSurrogate(model_belief(model, points, used), fingerprint(model))
         belief = surrogate.fitted
         mean = belief.mean.cpu().numpy()
         variance = belief.covariance[:size].diagonal(0, 1, 2).sum(1).cpu().numpy()

@@ -19,7 +19,7 @@ _STATE = "botorch_vecopt.ax.state"
 
 def read_settings(text: str) -> Settings:
     content, version = pages.unpack("settings", text)
-    return content if version >= 5 else Settings(changes=old_arguments(content))
+    return content if version >= 5 else Settings().then(old_arguments(content))
 
 
 def read_state(text: str) -> Stored:
@@ -55,7 +55,7 @@ def move_to_pages(strategy: GenerationStrategy) -> None:
             "pool": _old_pool(strategy, state),
         }
         pages.write(strategy, "state", pages.pack("state", _old_state(data)))
-    pages.write(strategy, "settings", pages.pack("settings", Settings(changes=old_arguments(arguments))))
+    pages.write(strategy, "settings", pages.pack("settings", Settings().then(old_arguments(arguments))))
     pages.write(strategy, "notes", pages.pack("notes", notes))
 
 

@@ -1,8 +1,6 @@
 """An experiment's objectives and constraints, and the question that they make with a strategy's arguments."""
 
 import math
-from collections.abc import Mapping
-from typing import Any
 
 from ax.core.experiment import Experiment
 from ax.core.multi_type_experiment import MultiTypeExperiment
@@ -18,8 +16,7 @@ from botorch_vecopt.question.question import Signs
 from botorch_vecopt.trials.settings import Settings, TrialQuestion
 
 
-def question_of(experiment: Experiment, settings: Settings, later: Mapping[str, Any]) -> TrialQuestion:
-    """The question of these settings, and then of the ``later`` arguments."""
+def question_of(experiment: Experiment, settings: Settings) -> TrialQuestion:
     _check_question(experiment)
     config = experiment.optimization_config
     objectives = objective_terms(config)
@@ -33,8 +30,8 @@ def question_of(experiment: Experiment, settings: Settings, later: Mapping[str, 
         "parameters": tuple(experiment.search_space.tunable_parameters),
         "host_constraints": tuple(Constraint(dict(terms), bound) for terms, bound in in_order),
     }
-    question = settings.read(host, later)
-    noise = {**settings.changes, **later}.get("noise_std")
+    question = settings.read(host)
+    noise = settings.latest("noise_std")
     sums = [terms for terms in objectives if len(terms) > 1]
     if isinstance(noise, float) and sums:  # One number is the noise of each of Ax's metrics.
         deviations = {name_of(terms): noise * math.hypot(*(weight for _, weight in terms)) for terms in sums}

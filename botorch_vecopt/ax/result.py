@@ -39,5 +39,5 @@ def run_for(experiment: Experiment, strategy: Any, changes: Mapping[str, Any]) -
     """The run as it stands, under the strategy's settings and then these ``changes``."""
     changes = checked_arguments(changes)
     if isinstance(strategy, ParetoSetStrategy):
-        return replay_of(experiment, strategy._settings(), strategy._stored(), changes)
-    return replay_of(experiment, Settings(), None, changes, trials_only=True)
+        return replay_of(experiment, strategy._settings().then(changes), strategy._stored())
+    return replay_of(experiment, Settings().then(changes), None, trials_only=True)

@@ -1,8 +1,6 @@
 """An experiment as a run."""
 
-from collections.abc import Mapping
 from dataclasses import replace
-from typing import Any
 
 from ax.core.data import Data
 from ax.core.experiment import Experiment
@@ -29,12 +27,10 @@ def replay_of(
     experiment: Experiment,
     settings: Settings,
     stored: Stored | None,
-    later: Mapping[str, Any] | None = None,
     data: Data | None = None,
     trials_only: bool = False,
 ) -> AxReplay:
-    """The run under these settings, and then any ``later`` arguments."""
-    question = question_of(experiment, settings, later or {})
+    question = question_of(experiment, settings)
     question.check_functions(_REASSIGN)
     question = with_history(question, stored, max(experiment.trials, default=-1) + 1)
     terms = metric_terms(experiment, question.problem)

@@ -1,8 +1,9 @@
 """The generation strategy, its node, and their storage."""
 
+import contextlib
 import time
 import weakref
-from dataclasses import replace
+from functools import reduce
 from types import SimpleNamespace
 from typing import Any
 
@@ -27,7 +28,7 @@ from botorch_vecopt.domains.known import Known
 from botorch_vecopt.engine.memory import Memory
 from botorch_vecopt.engine.state import RunState
 from botorch_vecopt.question.question import Unsaved
-from botorch_vecopt.question.settings import DEFAULT, Default, checked
+from botorch_vecopt.question.settings import DEFAULT, checked
 from botorch_vecopt.surrogates.external import Factory
 from botorch_vecopt.trials.replay import Stored
 from botorch_vecopt.trials.settings import Settings, TrialDoor
@@ -116,7 +117,7 @@ class ParetoSetStrategy(TrialDoor, GenerationStrategy):
 
     def _set_up(self, changes: dict[str, Any]) -> None:
         GenerationStrategy.__init__(self, nodes=[ParetoSetNode(pages.pack("settings", {}))], name=_NAME)
-        self._assign(Settings(changes=changes))
+        self._assign(Settings().then(changes))
 
     def _settings(self) -> Settings:
         if id(self) not in _SETTINGS:
@@ -135,15 +136,13 @@ class ParetoSetStrategy(TrialDoor, GenerationStrategy):
         return migration.read_state(text) if text else None
 
     def _change(self, **changes: Any) -> None:
-        settings = self._settings()
-        self._assign(replace(settings, changes=settings.changes | checked(changes)))
+        self._assign(self._settings().then(checked(changes)))
 
     @property
     def model(self) -> Factory | None:
         """The function that builds your own model. It is never stored: assign it again after loading."""
-        settings = self._settings()
-        model = settings.changes.get("model", settings.question.model)
-        return None if isinstance(model, Default | Unsaved) else model
+        model = self._settings().latest("model")
+        return None if isinstance(model, Unsaved) else model
 
     @model.setter
     def model(self, factory: Factory | None) -> None:
@@ -152,9 +151,7 @@ class ParetoSetStrategy(TrialDoor, GenerationStrategy):
     @property
     def known(self) -> Known:
         """The functions of the known metrics. Like `model`, they are assigned again after loading."""
-        settings = self._settings()
-        known = settings.changes.get("known", settings.question.known)
-        return {} if isinstance(known, Default) else known
+        return self._settings().latest("known")
 
     @known.setter
     def known(self, functions: Known) -> None:
@@ -179,7 +176,7 @@ class ParetoSetStrategy(TrialDoor, GenerationStrategy):
                 restoration.restore(experiment, pages.unpack("notes", notes)[0])
         elif not notes:  # It has never been attached.
             earlier, state = _LATEST[id(experiment)]
-            self._assign(_following(experiment, earlier, self._settings().changes))
+            self._assign(_following(experiment, earlier, self._settings()))
         self._keep(state)
 
     def _keep(self, state: str) -> None:
@@ -240,12 +237,11 @@ class ParetoSetStrategy(TrialDoor, GenerationStrategy):
         return clone
 
 
-def _following(experiment: Experiment, earlier: Settings, changes: dict[str, Any]) -> Settings:
-    """The settings of a strategy with these arguments, which takes over from one with the ``earlier``."""
-    try:
-        return Settings(question_of(experiment, earlier, {}), changes)
-    except (ValueError, UnsupportedError):  # There are no objectives yet, or they do not suit the earlier.
-        return Settings(earlier.question, earlier.changes | changes)
+def _following(experiment: Experiment, earlier: Settings, own: Settings) -> Settings:
+    """The settings of a strategy that takes over from one with the ``earlier``."""
+    with contextlib.suppress(ValueError, UnsupportedError):  # The objectives may be missing, or others.
+        earlier = Settings(question_of(experiment, earlier))
+    return reduce(Settings.then, own.changes, earlier)
 
 
 def _check_request(experiment: Experiment, n: int | None, fixed: ObservationFeatures | None) -> None:

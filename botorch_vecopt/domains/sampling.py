@@ -173,7 +173,7 @@ def _repaired(space: SearchSpace, points: np.ndarray) -> np.ndarray:
     binding = system.binding(~space.active(points))
     free = np.tile(constrained * (high - low), (len(points), 1))
     held = binding & system.equality
-    for _ in range(int(constrained.sum()) + len(space.constraints) + 1):
+    for _ in range(int(constrained.sum()) + len(system.bounds) + 1):
         held = held | (binding & system.broken(points))
         inverse = np.linalg.pinv(held[:, :, None] * system.weights * free[:, None])
         points = points - free * (inverse @ (held * system.margins(points))[..., None])[..., 0]

@@ -1,9 +1,11 @@
 """A search space: its axes and constraints, and its points as parameters."""
 
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from hashlib import sha256
+from itertools import product
 from typing import Any, Self
 
 import numpy as np
@@ -62,7 +64,16 @@ class SearchSpace(Storable):
 
     @cached_property
     def system(self) -> LinearSystem:
-        return LinearSystem(self.constraints, self.names)
+        """The constraints by column. One on a name with several axes stands once for each."""
+        columns = defaultdict(list)
+        for column, name in enumerate(self.names):
+            columns[name].append(str(column))
+        constraints = [
+            replace(each, weights=dict(zip(chosen, each.weights.values(), strict=True)))
+            for each in self.constraints
+            for chosen in product(*(columns[name] for name in each.weights))
+        ]
+        return LinearSystem(constraints, [str(column) for column in range(self.width)])
 
     def under(self, constraints: Sequence[Constraint]) -> Self:
         """This space with further constraints."""

@@ -31,6 +31,8 @@ def next_requests(
     allowance = _allowance(run, among)
     if not _serves(state.plan, run, allowance, count, by_metric):
         plan = _Planner(step, allowance, count, by_metric, looks_ahead=among is None).plan()
+        if among is not None:  # What was held for these must not hold for later ones.
+            plan = replace(plan, requests=plan.requests[:count])
         state = replace(state, plan=plan, fit=step.posterior.fit if run.ready else state.fit)
     plan = _by_metric(state.plan, len(run.problem.measured)) if by_metric else state.plan
     requests = list(plan.requests[:count])
@@ -155,7 +157,8 @@ class _Planner:
         repeating = int((self._run.counts[self._waiting] > 0).sum())
         self._add_arms(self._untried(required.new_arms - (len(self._waiting) - repeating), fill_holes=True))
         self._add_arms(self._repeats(required.repeats - repeating))
-        self._add_arms(arm for arm in required.arms if arm not in self._waiting)
+        coming = {*self._waiting.tolist(), *(arm for arm, _ in self._batch.requests)}
+        self._add_arms(arm for arm in required.arms if arm not in coming)
 
     def _add_proposed(self) -> State:
         """The algorithm's requests. It numbers the metrics among all, and the records among the measured."""

@@ -98,7 +98,7 @@ class Documents:
         if "cone" in arguments:
             arguments["cone"] = arguments["cone"]._renamed(renamed)
         stored = Stored.of_old(content["stored"], [renamed.get(name, name) for name in metrics])
-        return Settings(changes=arguments), stored
+        return Settings().then(arguments), stored
 
 
 def _whole_text(attributes: Mapping[str, Any], prefix: str) -> str:

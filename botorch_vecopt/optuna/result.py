@@ -39,7 +39,7 @@ def _replay_of(study: Study, changes: Mapping[str, Any]) -> Replay:
     settings = documents.settings()
     sampler = unwrapped(study.sampler)[0]
     if isinstance(sampler, ParetoSetSampler):
-        settings = Settings(sampler._question(study, trials, documents), sampler._changes)
-        return replay_of(question_of(study, trials, settings, changes), trials, sampler._stored(documents))
-    question = question_of(study, trials, settings or Settings(), changes)
+        question = question_of(study, trials, sampler._settings(documents).then(changes))
+        return replay_of(sampler._seeded(question), trials, sampler._stored(documents))
+    question = question_of(study, trials, (settings or Settings()).then(changes))
     return replay_of(question, trials, documents.stored(), trials_only=settings is None)

@@ -3,6 +3,7 @@
 import contextlib
 import copy
 import threading
+import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
@@ -15,12 +16,13 @@ from optuna.study import Study
 from optuna.trial import FrozenTrial, TrialState
 
 from botorch_vecopt.domains.search_space import Parameters
+from botorch_vecopt.inputs.labels import same
 from botorch_vecopt.optuna.blind import random_row, random_value
 from botorch_vecopt.optuna.memory import Documents
 from botorch_vecopt.optuna.run import all_trials, has_shown_its_space, question_of, replay_of
 from botorch_vecopt.optuna.spaces import distributions_of, is_plain, nearest, storable
 from botorch_vecopt.optuna.trials import LIMIT, PROPOSAL, given_parameters
-from botorch_vecopt.question.settings import Default
+from botorch_vecopt.question.question import without_functions
 from botorch_vecopt.trials.replay import Replay, Stored
 from botorch_vecopt.trials.settings import Settings, TrialDoor, TrialQuestion
 
@@ -94,7 +96,11 @@ class ParetoSetSampler(TrialDoor, BaseSampler):
                 study._storage.set_trial_system_attr(trial._trial_id, LIMIT, limit)
             self._keep(documents, replay)
             self._caches[documents.identity].replay = None
-        return {name: nearest(offered[name], each) for name, each in search_space.items() if name in offered}
+        # A value beyond the latest range is left to `sample_independent`, which knows this trial's own.
+        allowed = {
+            name: nearest(offered[name], each) for name, each in search_space.items() if name in offered
+        }
+        return {name: value for name, value in allowed.items() if same(value, offered[name])}
 
     def sample_independent(
         self, study: Study, trial: FrozenTrial, param_name: str, param_distribution: BaseDistribution
@@ -103,10 +109,8 @@ class ParetoSetSampler(TrialDoor, BaseSampler):
         offered = study._storage.get_trial_system_attrs(trial._trial_id).get(PROPOSAL, {})
         if param_name in offered:
             return nearest(offered[param_name], param_distribution)
-        documents = Documents(study)
-        pool, constraints, exclude = (
-            self._setting(documents, name) for name in ("pool", "constraints", "exclude")
-        )
+        settings = self._settings(Documents(study))
+        pool, constraints, exclude = map(settings.latest, ("pool", "constraints", "exclude"))
         taken = _held(study, trial)
         if pool and not offered:
             generator = np.random.default_rng([self._entropy, trial.number])
@@ -133,25 +137,26 @@ class ParetoSetSampler(TrialDoor, BaseSampler):
             replay = self._replay(study, trials, documents)
             if replay is None:
                 started = sum(each.state != TrialState.WAITING for each in trials)
-                stop = started >= (self._setting(documents, "max_evaluations") or np.inf)
+                stop = started >= (self._settings(documents).latest("max_evaluations") or np.inf)
             else:
                 stop = replay.engine.done or replay.engine.run.budget_left <= 0
             if stop and replay is not None:
                 replay.engine.ask(1)  # This records the end.
                 self._keep(documents, replay, now=True)
+                if caveat := replay.host.caveat:
+                    warnings.warn(caveat, stacklevel=2)
             if stop:
                 with contextlib.suppress(RuntimeError):  # Under ask and tell there is no loop to stop.
                     study.stop()
 
-    def _setting(self, documents: Documents, name: str) -> Any:
-        """One setting that needs no reading against the objectives."""
-        settings = documents.settings() or Settings()
-        value = (settings.changes | self._changes).get(name, getattr(settings.question, name))
-        return getattr(TrialQuestion(), name) if isinstance(value, Default) else value
+    def _settings(self, documents: Documents) -> Settings:
+        """The stored settings, followed by this sampler's arguments."""
+        stored = documents.settings() or Settings()
+        if stored.changes[-1:] == (without_functions(self._changes),):
+            stored = replace(stored, changes=stored.changes[:-1])
+        return stored.then(self._changes)
 
-    def _question(self, study: Study, trials: Sequence[FrozenTrial], documents: Documents) -> TrialQuestion:
-        """The stored question, with this sampler's arguments."""
-        question = question_of(study, trials, documents.settings() or Settings(), self._changes)
+    def _seeded(self, question: TrialQuestion) -> TrialQuestion:
         return question if question.seed is not None else replace(question, seed=self._entropy)
 
     def _stored(self, documents: Documents) -> Stored | None:
@@ -170,13 +175,12 @@ class ParetoSetSampler(TrialDoor, BaseSampler):
         if cache.replay is not None and cache.basis == (earlier, progress):
             return cache.replay
         replay = None
+        settings = self._settings(documents)
         if has_shown_its_space(trials):
-            question = self._question(study, trials, documents)
+            question = self._seeded(question_of(study, trials, settings))
             replay = replay_of(question, trials, self._stored(documents))
-            settings = Settings(question).without_functions()
-        else:
-            settings = earlier or Settings()
-            settings = replace(settings, changes=settings.changes | self._changes).without_functions()
+            settings = Settings(question)
+        settings = settings.without_functions()
         if settings != earlier:
             documents.write("settings", settings)
         cache.replay = replay

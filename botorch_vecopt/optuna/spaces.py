@@ -62,25 +62,22 @@ def space_of(
 ) -> SearchSpace:
     """An axis for each parameter, active where the completed trials show it to be.
 
-    One whose range follows from earlier choices gets an axis for each range, unless a filter names it. One
-    whose absence no choice explains is always active: a trial that never asks for it ignores its value.
+    One whose range follows from earlier choices gets an axis for each range. One whose absence no
+    choice explains is always active: a trial that never asks for it ignores its value.
 
     Some storages lose the order of a trial's parameters. So the axes keep an earlier ``order``, and one that
     the axes before it do not explain waits for the others.
     """
     completed = [trial for trial in trials if trial.state == TrialState.COMPLETE]
     histories = _histories(trials)
-    filtered = {name for each in filters for name in each.weights}
+
     tree = _Tree([trial.params for trial in completed])
     waiting = {}
     for name in dict.fromkeys([*order, *histories]):
         if name in histories:
             waiting[name] = [trial.distributions.get(name) for trial in completed]
     while waiting:
-        explained = (
-            (name, tree.explained(name, own, histories[name], name in filtered))
-            for name, own in waiting.items()
-        )
+        explained = ((name, tree.explained(name, own, histories[name])) for name, own in waiting.items())
         name, axes = next(((name, axes) for name, axes in explained if axes), ("", []))
         if not axes:
             name = min(waiting, key=lambda name: sum(each is None for each in waiting[name]))
@@ -123,13 +120,11 @@ class _Tree:
             self._parents[len(self.axes)] = np.where(active, numbers, np.nan)
         self.axes.append(replace(axis, conditions=(*inherited, *conditions)))
 
-    def explained(
-        self, name: str, own: list[Any], history: list[Any], whole: bool
-    ) -> list[tuple[Axis, Conditions]]:
+    def explained(self, name: str, own: list[Any], history: list[Any]) -> list[tuple[Axis, Conditions]]:
         """The axes of a parameter with the distribution ``own`` in each row, if those so far explain it."""
         keys = [_range_key(each) for each in own]
         ranges = {key: each for key, each in zip(keys, own, strict=True) if each is not None}
-        if len(ranges) > 1 and not whole:
+        if len(ranges) > 1:
             if len(ranges) > _MAX_BRANCHES:
                 return []
             branches = [self.explanation(np.array([other == key for other in keys])) for key in ranges]

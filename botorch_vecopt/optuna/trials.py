@@ -9,10 +9,10 @@ from optuna.trial import FrozenTrial, TrialState
 
 from botorch_vecopt.domains.search_space import Parameters
 from botorch_vecopt.engine.rows import Status
-from botorch_vecopt.inputs.labels import same
+from botorch_vecopt.inputs.labels import choice_key, same
 from botorch_vecopt.inputs.names import Name
 from botorch_vecopt.inputs.numbers import as_numbers
-from botorch_vecopt.optuna.spaces import nearest
+from botorch_vecopt.optuna.spaces import distributions_of, nearest
 from botorch_vecopt.trials.reading import Trial, Trials, check_reported
 from botorch_vecopt.trials.settings import TrialQuestion
 
@@ -61,12 +61,12 @@ def read_trials(trials: Sequence[FrozenTrial], question: TrialQuestion) -> Trial
         for place, trial in enumerate(started)
         if trial.state == TrialState.COMPLETE
     }
-    check_reported(
-        question,
-        [started[place].number for place in reports],
-        set().union(*reports.values()),
-        lambda name: f"Call trial.set_user_attr({name!r}, value).",
-    )
+    reported = set().union(*reports.values())
+    if not reported >= set(measured) and _every_choice_was_tried(trials):  # Else it may be a parameter.
+        completed = [started[place].number for place in reports]
+        check_reported(
+            question, completed, reported, lambda name: f"Call trial.set_user_attr({name!r}, value)."
+        )
     names = [*measured, *(f"{name}_sem" for name in measured)]
     table = np.full((len(started), len(names)), np.nan)
     unreadable = {}
@@ -90,6 +90,14 @@ def read_trials(trials: Sequence[FrozenTrial], question: TrialQuestion) -> Trial
         for trial in started
     ]
     return Trials(each, values, errors, unreadable)
+
+
+def _every_choice_was_tried(trials: Sequence[FrozenTrial]) -> bool:
+    for name, distribution in distributions_of(trials).items():
+        tried = {choice_key(trial.params[name]) for trial in trials if name in trial.params}
+        if len(tried) < len(set(map(choice_key, getattr(distribution, "choices", ())))):
+            return False
+    return True
 
 
 def _point(trial: FrozenTrial) -> Parameters:

@@ -83,6 +83,8 @@ class Question(Storable):
         return question
 
     def _with_objectives(self, given: Any, keeps_cone: bool) -> Self:
+        if isinstance(given, Default):
+            raise ValueError("objectives have no default. Leave them out to keep them.")
         if isinstance(given, Signs):
             names = tuple(given.by_name)
             signs = tuple(given.by_name.values())
@@ -196,11 +198,6 @@ class Question(Storable):
         with np.printoptions(precision=17, threshold=10**6):
             text = repr([problem, problem.cone._rows, self.algorithm, self.model is None])
         return sha256(text.encode()).hexdigest()
-
-    def check_outputs(self, count: int) -> None:
-        """Refuse a model that has not one output for each metric."""
-        if count != len(metrics := self.problem.metrics):
-            raise ValueError(f"The model has {count} outputs, but the metrics are {metrics}.")
 
     def seeded(self) -> Self:
         """This question, with a random seed if it has none."""

@@ -17,7 +17,7 @@ from botorch_vecopt.engine.memory import Memory
 from botorch_vecopt.engine.slips import slips
 from botorch_vecopt.engine.storage import digest
 from botorch_vecopt.inputs.names import Name
-from botorch_vecopt.trials.reading import Trials, records_of
+from botorch_vecopt.trials.reading import Trial, Trials, records_of
 from botorch_vecopt.trials.settings import TrialQuestion
 
 # Each call builds the same question anew. The last one has its problem and its cone's geometry worked out.
@@ -53,6 +53,13 @@ class Host:
     pool: Sequence[Parameters] | None  # the user's
     correction: str  # how a trial's wrong value is put right
     complete: Callable[[Parameters], Parameters] | None = None  # see `Facts`
+    unshown: Sequence[str] = ()  # the parameters that the settings name, and no trial has had
+
+    @property
+    def caveat(self) -> str:
+        if not self.unshown:
+            return ""
+        return f"The settings name the parameters {list(self.unshown)}, which no trial has suggested."
 
 
 def with_history(question: TrialQuestion, stored: Stored | None, next_trial: int) -> TrialQuestion:
@@ -82,8 +89,7 @@ class Replay:
         self.host = host
         self._memory = stored.memory if stored else None
         trials = host.trials.each
-        tried, readable = host.space.read([trial.parameters or {} for trial in trials])
-        readable &= np.array([trial.parameters is not None for trial in trials], dtype=bool)
+        tried, readable = _points(host.space, trials)
         tried_keys = keys(tried)
         ran_as = {key: trial.ran_as for key, trial in zip(tried_keys, trials, strict=True) if trial.ran_as}
         facts = Facts(host.space, question.problem, question.known, question.exclude, host.complete, ran_as)
@@ -139,6 +145,19 @@ class Replay:
             names=tuple(domain.space.names),
             joined=self.question.joined,
         )
+
+
+def _points(space: SearchSpace, trials: list[Trial]) -> tuple[np.ndarray, np.ndarray]:
+    """The trials' ``n × d`` points, and which of them could be read.
+
+    An offer that the space has since turned out to lack counts as what it ran as.
+    """
+    points, readable = space.read([trial.parameters or {} for trial in trials])
+    readable &= np.array([trial.parameters is not None for trial in trials], dtype=bool)
+    clipped = np.array([trial.ran_as not in (None, trial.parameters) for trial in trials], dtype=bool)
+    if clipped.any() and len(lacking := np.flatnonzero(clipped & ~space.contains(points))):
+        points[lacking], readable[lacking] = space.read([trials[place].ran_as or {} for place in lacking])
+    return points, readable
 
 
 def _check_names(facts: Facts) -> None:

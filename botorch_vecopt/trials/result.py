@@ -65,7 +65,7 @@ def result_of(replay: Replay) -> TrialResult:
     assert isinstance(domain, SpaceDomain)
     rows = domain.facts.parameterizations(domain.points[domain.ranked])
     by_position = {arm - domain.ranked[0]: own for arm, own in by_arm.items()}
-    reason = result.reason
+    reason = f"{result.reason} {replay.host.caveat}".rstrip()
     if replay.unused:
         (first, cause), *others = sorted(replay.unused.items())
         reason += f" Trial {first} {cause}."

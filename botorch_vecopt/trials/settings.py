@@ -1,5 +1,6 @@
 """The arguments of a strategy or a sampler, and the question that they make with a host's own."""
 
+import contextlib
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, Self
@@ -44,22 +45,36 @@ class Settings(Storable):
     """A question, and checked arguments that can be read only once the host has named its objectives."""
 
     question: TrialQuestion = field(default_factory=TrialQuestion)
-    changes: dict[str, Any] = field(default_factory=dict)
+    changes: tuple[dict[str, Any], ...] = ()  # in the order in which they were given
 
-    def read(self, host: Mapping[str, Any], later: Mapping[str, Any]) -> TrialQuestion:
-        """The question, with the ``host``'s part of it and then the ``later`` arguments."""
-        try:
-            question = self.question.revised(**host, **self.changes)
-        except ValueError:  # The later ones may be there to mend these.
-            if not later:
-                raise
-            return self.question.revised(**host, **{**self.changes, **later})
-        return question.revised(**later) if later else question
+    def then(self, changes: dict[str, Any]) -> Self:
+        """These settings, followed by further arguments."""
+        return replace(self, changes=(*self.changes, changes)) if changes else self
+
+    def latest(self, name: str) -> Any:
+        """What was last given for one setting, unread."""
+        for changes in reversed(self.changes):
+            if isinstance(changes.get(name), Default):
+                return getattr(TrialQuestion(), name, None)
+            if name in changes:
+                return changes[name]
+        return getattr(self.question, name, None)
+
+    def read(self, host: Mapping[str, Any]) -> TrialQuestion:
+        """The question, with the ``host``'s part of it and each of the changes in turn."""
+        question = self.question
+        *earlier, last = self.changes or ({},)
+        unread: dict[str, Any] = {}
+        for changes in earlier:
+            unread |= changes
+            with contextlib.suppress(ValueError):  # Later ones may be there to mend these.
+                question = question.revised(**host, **unread)
+                unread = {}
+        return question.revised(**host, **unread | last)
 
     def without_functions(self) -> Self:
-        return replace(
-            self, question=self.question.without_functions(), changes=without_functions(self.changes)
-        )
+        changes = tuple(map(without_functions, self.changes))
+        return replace(self, question=self.question.without_functions(), changes=changes)
 
 
 class TrialDoor:

@@ -88,8 +88,21 @@ def test_a_setting_can_be_removed(door):
     assert result.certified and run.answer() == FRONT
 
 
+@through(ALL)
+def test_metrics_keep_their_values_when_constraints_are_reordered_or_removed(door):
+    def evaluate(point):
+        return with_size(point) | {"other": 100.0}
+
+    run = door(constraints=["size <= 3.5", "other <= 200"], others=["size", "other"])
+    run.run(evaluate)
+    for constraints, count in [(["other <= 200", "size <= 3.5"], 4), (DEFAULT, 6)]:
+        run.change(constraints=constraints)
+        run.run(evaluate)
+        assert run.result().certified and run.answer() == FRONT[:count]
+
+
 @through(TOLD)
-def test_constraints_can_be_removed(door):
+def test_constraints_on_parameters_can_be_removed(door):
     run = door(constraints=["a <= 2"])
     run.run(outcomes)
     assert run.answer() == FRONT[:3]

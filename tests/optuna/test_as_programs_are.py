@@ -2,6 +2,7 @@
 
 import numpy as np
 import optuna
+import pandas as pd
 import pytest
 from optuna.distributions import IntDistribution
 from optuna.samplers import PartialFixedSampler
@@ -270,3 +271,61 @@ def test_conditions_are_found_whatever_the_order_of_the_parameters():
     assert parents(found)["depth"] == parents(found)["rate"] == {"model"}
     assert parents(found)["width1"] == parents(expected)["width1"] == {"model", "layers"}
     assert space_of(trials, order=expected.names) == expected
+
+
+def two_branches(trial):
+    if trial.suggest_categorical("model", ["linear", "tree", "boost"]) == "linear":
+        return 0.7, 1.0
+    boosted = trial.params["model"] == "boost"
+    depth = trial.suggest_int("depth", *((1, 4) if boosted else (2, 30)))
+    return 0.7 + 0.02 * depth * (1 + boosted), depth * (1 + 2 * boosted)
+
+
+@pytest.mark.parametrize(("constraints", "points"), [(None, 34), (["depth <= 8"], 12)])
+def test_without_noise_no_point_of_a_conditional_space_runs_twice(constraints, points):
+    study = study_for(epsilon=[0.005, 0.05], constraints=constraints)
+    study.optimize(two_branches, 100)
+    tried = [tuple(trial.params.values()) for trial in study.trials]
+    assert get_result(study).certified and len(get_result(study).to_frame()) == points
+    assert len(set(tried)) == len(tried)
+
+
+def test_what_is_held_for_one_trial_is_free_in_the_next():
+    def objective(trial):
+        return sum(trial.suggest_float(name, 0, 1) for name in "abc")
+
+    study = single(objective, 1)
+    study.enqueue_trial({"a": 0.333})
+    study.optimize(objective, 7)
+    assert [trial.params["a"] for trial in study.trials].count(0.333) == 1
+
+
+@pytest.mark.parametrize("first", [{"gain": 0.01, "loss": 0.2}, [0.01, 0.2], 0.01])
+def test_settings_merge_by_metric_before_any_trial_has_completed(first):
+    study = study_for(epsilon=first)
+    study.ask().suggest_int("a", 0, 7)
+    study.sampler = ParetoSetSampler(epsilon={"loss": 0.3})
+    study.optimize(grid, 2)
+    assert get_result(study).epsilon.tolist() == [0.01, 0.3]
+
+
+@pytest.mark.parametrize("text", ["x + y == 1", "x + y <= 1"])
+def test_a_constraint_may_name_parameters_of_a_branch_not_yet_taken(text):
+    def objective(trial):
+        if trial.suggest_categorical("kind", [*"abcde", "blend"]) != "blend":
+            return 0
+        return trial.suggest_float("x", 0, 1) + 0.5 * trial.suggest_float("y", 0, 1)
+
+    study = single(objective, 0, constraints=[text], noise_std=0)
+    for kind in "abcd":
+        study.enqueue_trial({"kind": kind})
+    study.optimize(objective, 20)
+    assert get_result(study).shortlist(1).parameterizations[0]["x"] > 0.9
+    assert max(trial.params.get("x", 0) + trial.params.get("y", 0) for trial in study.trials) < 1 + 1e-6
+
+
+@pytest.mark.parametrize("settings", [{"pool": pd.DataFrame({"X": [1, 2, 3]})}, {"exclude": {"X": 3}}])
+def test_a_misspelt_parameter_is_named(settings):
+    with pytest.warns(UserWarning, match=r"\['X'\], which no trial has suggested"):
+        study = single(lambda trial: trial.suggest_int("x", 0, 4), noise_std=0, **settings)
+    assert "['X'], which no trial" in get_result(study).reason

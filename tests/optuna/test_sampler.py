@@ -134,6 +134,7 @@ def test_failed_pruned_and_enqueued_trials():
     study = study_for()
     study.enqueue_trial({"a": 7, "b": 4})
     study.enqueue_trial({"b": 0})
+    study.enqueue_trial({"a": 3, "b": 0})
     study.optimize(objective, 200)
     result = get_result(study)
     assert study.trials[0].params == {"a": 7, "b": 4} and study.trials[1].params["b"] == 0

@@ -76,10 +76,25 @@ class ModelBelief(Belief):
         return self._noise.expand(len(arms), -1, -1)
 
 
-def model_belief(model: Model, X: Tensor) -> Belief:
-    """A model's belief at ``K × d`` points: a mixture, if it is fully Bayesian."""
+def output_moments(
+    model: Any, X: Tensor, noise: bool, outputs: list[int] | None, members: int = 0
+) -> tuple[Tensor, Tensor]:
+    """The `moments` of some of the outputs, or of all."""
+    mean, covariance = moments(model, X, noise, members)
+    if outputs is None or outputs == list(range(mean.shape[-1])):
+        return mean, covariance
+    return mean[..., outputs], covariance[..., outputs][..., outputs, :, :]
+
+
+def check_outputs(model: Model, names: list[Any]) -> None:
+    if model.num_outputs != len(names):
+        raise ValueError(f"The model has {model.num_outputs} outputs, but the metrics are {names}.")
+
+
+def model_belief(model: Model, X: Tensor, outputs: list[int] | None = None) -> Belief:
+    """A model's belief about these ``outputs`` at ``K × d`` points: a mixture, if it is fully Bayesian."""
     if not (size := _num_members(model)):
-        return ModelBelief(model, X)
+        return ModelBelief(model, X, partial(output_moments, model, outputs=outputs))
     members = torch.linspace(0, size - 1, min(size, _MAX_MEMBERS), device="cpu").round().long().tolist()
     remembered: dict[tuple[bytes, torch.Size, bool], tuple[Tensor, Tensor]] = {}
 
@@ -89,7 +104,7 @@ def model_belief(model: Model, X: Tensor) -> Belief:
             if (key := (points.cpu().numpy().tobytes(), points.shape, noise)) not in remembered:
                 if len(remembered) >= _MAX_REMEMBERED:
                     remembered.pop(next(iter(remembered)))
-                remembered[key] = moments(model, points, noise, size)
+                remembered[key] = output_moments(model, points, noise, outputs, size)
             mean, covariance = remembered[key]
             return mean.select(-3, index), covariance.select(-5, index)
 
