@@ -154,7 +154,7 @@ def bumpy_run(seed: int, problem: str) -> dict:
     function = getattr(synthetic, kind)(**arguments)
     space = Space({f"x{k}": tuple(ends) for k, ends in enumerate(function.bounds.T.tolist())})
     study, generator = (
-        Study(space, ["-y"], epsilon, max_evaluations=400, seed=seed),
+        Study(space, ["-y"], epsilon, seed=seed),
         np.random.default_rng(seed),
     )
 

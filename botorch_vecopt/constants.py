@@ -15,10 +15,8 @@ BREADTH = 30
 # The same, for a metric that has not varied yet. By then a region that holds a fiftieth of the pool has been
 # seen 19 times in 20.
 BREADTH_IF_FLAT = 150
-# A narrow peak can hide between those arms. With one or two numeric features it is affordable to leave no arm
-# farther from an evaluated one than this share of the kernel's finest scale, within these shares of the
-# range.
-HOLE_SHARE, HOLE_BOUNDS = 0.25, (0.04, 0.15)
+# A feature with more numeric values than the first counts as the second's number of bins.
+LEVELS = 12, 4
 # Repeats behind a certificate when the noise is learned. They give its size to about a fifth.
 REPEATS = 12
 # Until then: this many repeats, and one more for so many distinct arms.
@@ -32,11 +30,7 @@ DEFAULT_EPSILON = 0.1
 # Repeats behind a certificate when a noise that matters is stated, and the share of ε from which it matters.
 # They show a noise that is twice as large in three runs of four.
 CHECKING_REPEATS, NOISE_THAT_MATTERS = 8, 0.2
-# A lone value that the others predict this many deviations badly is repeated: it may be a jump.
-SURPRISE = 3.5
-# So is a returned arm's, if it is over ε and this many deviations of its noise from their prediction. The
-# model takes that for the arm's own effect, but the noise may be larger there than elsewhere.
-UNEXPLAINED = 2.5
+
 
 # --- The observations
 
@@ -44,7 +38,7 @@ UNEXPLAINED = 2.5
 TAIL = 2.3
 # How alike the arms' noises are, as degrees of freedom from "they differ widely" to "all equal", and the
 # prior.
-ALIKENESS = (3.0, 0.1), (5.0, 0.1), (10.0, 0.15), (30.0, 0.15), (1000.0, 0.5)
+ALIKENESS = (2.0, 0.1), (5.0, 0.1), (10.0, 0.15), (30.0, 0.15), (1000.0, 0.5)
 # The noise that is assumed before any repeat has differed, as a share of the arms' spread.
 FIRST_NOISE = 0.3
 # Exact repeats that make a metric deterministic; and one of few levels, which repeats by chance far more
@@ -61,8 +55,13 @@ ROUGH_ROW = 9.0
 # Repeats overrule a stated variance if they show this many times as much, and that has a chance below the
 # first level. Below the second, the result says so.
 UNDERSTATED, CONTRADICTION_LEVELS = 1.2, (0.03, 1e-3)
-# A step between repeats is a jump from this many median steps on, which normal noise takes once in 100,000.
-JUMP = 6.5
+# A value is a jump from this z-score on, which normal noise reaches twice in a million.
+JUMP = 5.0
+# The largest jump that is allowed for at other arms, in units of ε. Ruling one out takes three times as many
+# evaluations.
+LARGEST_JUMP = 200.0
+# The least noise of a metric that has jumps or offsets, in units of ε. Its values are not exact.
+LEAST_NOISE = 0.01
 # The steps from which an arm's own scatter is known well enough to judge its jumps by.
 OWN_SCATTER_STEPS = 6
 # The values that an arm is taken to have at a bound or a jump, beside those seen. It is z² / 2 in Agresti and
@@ -73,10 +72,8 @@ UNEVEN_JUMPS = 4.0
 # A value is wild beyond a gap of so many times the others' extent, and so many ε: ruling out jumps of that
 # size would take thousands of evaluations of each arm. So is one this many times the densest extent away.
 CLIFF_EXTENTS, CLIFF_TOLERANCES, WILD_DISTANCE = 8.0, 500.0, 1e4
-# Wild values that come and go at several arms count at all others as jumps of so many ε.
-WILD_JUMP = 100.0
 # Up to this share of wild arms is left out of a model. More are a region, which it must see.
-FEW_APART = 0.1
+FEW_WILD = 0.1
 # A wild mean on the good side is drawn in to this many extents of the others, which keeps the arithmetic
 # sound.
 GOOD_SIDE_REACH = 30.0
@@ -87,8 +84,6 @@ CLEAR_CORRELATION = 3.0, 0.15
 
 # The offsets that must be determined by links between blocks before they alone give the offsets' variance.
 OFFSET_FREEDOM = 2.0
-# The least noise beside an offset, in units of ε. Exact links would make the arms' covariance singular.
-LEAST_BLOCKED_NOISE = 0.01
 # Blocks are taken as seeds or examples if none holds an arm twice, and one holds this share of the arms.
 PAIRED_SHARE = 0.8
 # A metric has few levels if over this share of its values tie with another in their block.
@@ -103,15 +98,17 @@ SLIP_VALUES, SLIP_EXTENTS, SLIP_DEVIATIONS = 7, 1.5, 6.0
 
 # --- Failures
 
-# An arm is set aside after this many failures in a row, or this many results in a row that lack one metric.
-# A gap in one metric is commoner than a failure, and says less of the arm.
-FAILURES, OMISSIONS = 3, 12
+# So many failures of one arm in a row are enough to look for their cause, and so many early stops to give up.
+FAILURES = 3
+# The Beta prior of a working arm's rate of failure: so many failures, successes, and tries at the run's rate.
+# Where nothing else fails, four strikes are then too many for bad luck.
+FAILURE_PRIOR = 0.25, 2.0, 6.0
+# The prior odds that an arm always fails; and the posterior odds against that, at which it is set aside.
+BROKEN_ODDS, MISTAKEN_FAILURE = 0.1, 0.005
 # After this many failures in a row, an arm that has worked is tried, to see whether anything works.
 CONTROL_AFTER = 8
 # Failures in a row that end a run: so many for each arm, within these bounds.
 OUTAGE_BOUNDS = 100, 1000
-# The chance allowed of taking an arm next to a failed one for broken, when its failures were mishaps.
-MISTAKEN_FAILURE = 1e-3
 # While working arms fail less often than this, a single failure inside a failing region is believed.
 RARE_MISHAPS = 0.1
 # The nearest evaluated arms that must all have failed before an arm of a fixed pool is given up untried.
@@ -242,6 +239,10 @@ ESCAPE_WEIGHT = 0.3
 WORTHWHILE = 0.25, 0.01
 # What a point must add to the front, in units of ε, to join the pool: in the mean, or one deviation above it.
 JOINING_GAINS = 0.08, 0.25
+
+# A certificate speaks for a space only if its model leaves at most this share of an objective's variance over
+# the space open, and the points' own effects are at most so many ε. Else a better region may well be unseen.
+UNEXPLAINED_SHARE, ROUGHNESS = 0.05, 0.5
 
 # --- The forecast
 

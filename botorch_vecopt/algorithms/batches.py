@@ -16,7 +16,7 @@ class Criterion(Protocol):
     def gains(self, by_metric: bool) -> Tensor:
         """The worth of one more evaluation of each arm (``M``), or of each of its metrics (``M × T``)."""
 
-    def update(self, index: int, loadings: Tensor, whiten: Tensor) -> None:
+    def update(self, index: int, repeats: int, loadings: Tensor, whiten: Tensor) -> None:
         """Follow a `Fantasy.condition`, given its ``M × T × r`` loadings and ``r × T`` whitening."""
 
 
@@ -31,7 +31,7 @@ class Trace:
         variances = self._fantasy.covariance.diagonal(dim1=1, dim2=2) * self._weights
         return variances if by_metric else variances.sum(1)
 
-    def update(self, index: int, loadings: Tensor, whiten: Tensor) -> None:
+    def update(self, index: int, repeats: int, loadings: Tensor, whiten: Tensor) -> None:
         pass
 
 
@@ -52,7 +52,7 @@ def greedy_batch(
     arms = fantasy.arms.cpu().numpy()
     for (arm, metric), repeats in Counter(context.pending).items():
         index = arms.tolist().index(arm)
-        criterion.update(index, *fantasy.condition(index, metric, repeats))
+        criterion.update(index, repeats, *fantasy.condition(index, metric, repeats))
     counts = context.counts[arms]
     noisy = fantasy.noise.flatten(1).any(1).cpu().numpy()
     wanted = context.informative(arms)
@@ -77,7 +77,7 @@ def greedy_batch(
         repeats = batch.add(arms[index], metric, repeats)
         counts[index] += repeats
         if batch.free:
-            criterion.update(index, *fantasy.condition(index, metric, repeats))
+            criterion.update(index, repeats, *fantasy.condition(index, metric, repeats))
     return batch.requests
 
 

@@ -48,7 +48,9 @@ class Challenger(Algorithm[State]):
             return decision.state, improving_batch(context, count)
         answer, contenders = decision.answer, decision.answer.contenders
         contrasts = answer.contrasts(count + len(context.pending))
-        context = replace(context, make_belief=contenders.context.make_belief)
+        context = replace(
+            context, make_belief=contenders.context.make_belief, make_rare=contenders.context.make_rare
+        )
         named = torch.cat([contrasts.first, contrasts.second]).unique()
         fantasy = fantasy_over(context, torch.cat([named, _helpers(context, contenders.arms)]))
         criterion = (
@@ -93,9 +95,19 @@ class _Reduction:
         named, coefficients = contrasts.coefficients()
         # M × T × C: the covariance of each arm's metrics with each contrast
         self._cross = context.belief.cross(fantasy.arms, named).flatten(2) @ coefficients.flatten(0, 1)
-        variance = (self._cross[torch.searchsorted(fantasy.arms, named)] * coefficients).sum((0, 1))
+        places = torch.searchsorted(fantasy.arms, named)
+        variance = (self._cross[places] * coefficients).sum((0, 1))
+        self._rare = None  # M × T × C: the part of each contrast's variance that is due to rare values
+        if context.rare is not None:
+            self._rare = torch.zeros_like(self._cross).index_copy_(
+                0, places, context.rare.rising(named, coefficients)
+            )
+            self._support = context.rare.support[fantasy.arms]
+            variance = variance + self._rare.sum((0, 1))
         contrasts = replace(contrasts, deviation=variance.clamp_min(0).sqrt())
-        self._fantasy, self._hopeful, self._variance = fantasy, hopeful, variance.clamp_min(TINY**2)
+        self._fantasy = fantasy
+        self._hopeful = hopeful
+        self._variance = variance.clamp_min(TINY**2)
         self._left = torch.ones_like(variance)  # the share of each contrast's variance that the batch leaves
         self._rate = TEMPER * contrasts.rarity + 0.5
         self._log_risk = contrasts.weight.log().masked_fill(variance <= 0, -1e9)
@@ -106,12 +118,26 @@ class _Reduction:
             removed = self._cross.square() / predictive.diagonal(dim1=1, dim2=2)[..., None]
         else:
             removed = removed_variance(predictive, self._cross).sum(1)
+        if self._rare is not None:
+            settled = self._rare * _settled_share(self._support, 1)[..., None]
+            removed = removed + (settled if by_metric else settled.sum(1))
         weight = torch.softmax(self._log_risk - self._rate * (1 / self._left - 1), 0)
         if self._hopeful:
             weight = weight * self._rate / self._left
         return removed @ (weight / (self._variance * self._left))
 
-    def update(self, index: int, loadings: Tensor, whiten: Tensor) -> None:
+    def update(self, index: int, repeats: int, loadings: Tensor, whiten: Tensor) -> None:
         own = whiten @ self._cross[index]
         self._cross = self._cross - loadings @ own
-        self._left = (self._left - own.square().sum(0) / self._variance).clamp_min(1e-6)
+        removed = own.square().sum(0)
+        if self._rare is not None:
+            settled = self._rare[index] * _settled_share(self._support[index], repeats)[:, None]
+            self._rare[index] -= settled
+            self._support[index] += repeats
+            removed = removed + settled.sum(0)
+        self._left = (self._left - removed / self._variance).clamp_min(1e-6)
+
+
+def _settled_share(support: Tensor, repeats: int) -> Tensor:
+    """The share of the variance of `RareEvents` that so many more evaluations remove, in any shape."""
+    return 1 - (support / (support + repeats)).square()

@@ -25,7 +25,7 @@ def improvable(context: Context) -> bool:
 
 def improving_batch(context: Context, count: int) -> list[Request]:
     """Each pick takes the earlier ones as evaluated, with the values that are expected of them."""
-    context = replace(context.believing(belief := context.belief.typical()), offset=None)
+    context = replace(context.estimating(belief := context.belief.typical()), offset=None)
     assert context.prospects is not None
     prospects = context.prospects[context.available[context.prospects]]
     if not len(prospects):
@@ -44,5 +44,5 @@ class _Gain:
         logs = self._improvement(self._mean, self._fantasy.covariance)
         return logs.argsort().argsort().to(logs)  # Only their order matters, and a gain must not be negative.
 
-    def update(self, index: int, loadings: Tensor, whiten: Tensor) -> None:
+    def update(self, index: int, repeats: int, loadings: Tensor, whiten: Tensor) -> None:
         self._improvement = self._improvement.expecting(self._mean[index, None])

@@ -224,7 +224,7 @@ class _Heuristic(_Elimination):
             order = found.weight.argsort(descending=True, stable=True)
             main = order[: max(int((found.weight[order].cumsum(0) < _MAIN_DOUBT).sum()) + 1, count)]
             arms = torch.cat([found.first[main], found.second[main]]).unique() if len(main) else arms
-        context = context if self.certify else context.believing(context.belief.typical())
+        context = context if self.certify else context.estimating(context.belief.typical())
         return decision.state, largest_traces(context, arms, count)
 
 

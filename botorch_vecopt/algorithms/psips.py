@@ -109,7 +109,8 @@ def _gains(context: Context, answer: Answer, arms: np.ndarray, generator: np.ran
     if not refutes.any():
         return np.zeros(len(arms))
     drawn, belief = contenders.arms[: contenders.num_drawn], contenders.context.belief.gaussian()
-    moves = draws.inflation * draws.metric_errors[refutes][:_REFUTING]
+    errors = draws.metric_errors if draws.rare_errors is None else draws.metric_errors + draws.rare_errors
+    moves = draws.inflation * errors[refutes][:_REFUTING]
     indices, contending = np.arange(len(arms)), np.flatnonzero(np.isin(arms, drawn.cpu().numpy()))
     if len(contending) == len(drawn) and not belief.flat:
         involved = draws.optimal[refutes][:_REFUTING].index_fill(1, answer.indices, True)[

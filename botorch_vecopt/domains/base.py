@@ -2,12 +2,15 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
+import pandas as pd
 import torch
 from torch import Tensor
 
+from botorch_vecopt.constants import LEVELS
 from botorch_vecopt.problem.goal import Goal
 from botorch_vecopt.problem.improvement import Improvement
 
@@ -47,6 +50,19 @@ class Domain:
         """Whether the arms are a sample of a larger space, where no one of them is likely to be optimal."""
         return False
 
+    @cached_property
+    def levels(self) -> np.ndarray:
+        """``K × d``: each arm's level of each feature. One with many numeric values counts as a few bins."""
+        most, bins = LEVELS
+        features = self.features.cpu().numpy()
+        levels = np.empty(features.shape, dtype=int)
+        for index, column in enumerate(features.T):
+            codes, distinct = pd.factorize(column)
+            if len(distinct) > most and index not in self.categorical:
+                codes = (column * bins).astype(int).clip(0, bins - 1)
+            levels[:, index] = codes
+        return levels
+
     def holding(self, values: Mapping[str, Any]) -> np.ndarray:
         """``K``: the arms that have these parameters' ``values``, where those are active."""
         raise NotImplementedError
@@ -56,6 +72,10 @@ class Domain:
     ) -> Self:
         """This domain with more arms `holding` these values, if few of the ``K`` ``untried`` do."""
         return self
+
+    def surveyed(self, outlook: Outlook, generator: np.random.Generator) -> tuple[Tensor, Tensor]:
+        """The ``n × T`` means and their covariances at random viable points of the domain's space."""
+        raise NotImplementedError
 
     def climbed(
         self,

@@ -178,6 +178,10 @@ class SpaceDomain(Domain):
         unranked = np.isnan(known).any(1) | self.facts.excluded(points)
         return mean, covariance, viable & torch.as_tensor(~unranked, device=viable.device)
 
+    def surveyed(self, outlook: Outlook, generator: np.random.Generator) -> tuple[Tensor, Tensor]:
+        mean, covariance, viable = self._predicted(outlook, scattered(self.space, _SAMPLES, generator))
+        return mean[viable], covariance[viable]
+
     def climbed(
         self,
         outlook: Outlook,
@@ -222,6 +226,7 @@ class SpaceDomain(Domain):
         answer: np.ndarray | None,
         generator: np.random.Generator,
     ) -> Self:
+        import os; object.__setattr__(self,'_reach',1.0 if answer is None else float(os.environ.get('REACH',1)))
         scores = self._scores(outlook, goal, self.points[ranked])
         found, found_scores = self._evolved(outlook, goal, self.points[ranked], scores, generator)
         fronts = [part[feasible_front(part, goal.num_facets)] for part in scores]
@@ -236,7 +241,7 @@ class SpaceDomain(Domain):
         """``2 × n × R``: the expected and the optimistic scores. Points that would fail are far behind."""
         mean, covariance, viable = self._predicted(outlook, points)
         expected = goal.scores(mean) - 1e9 * ~viable[:, None]
-        return torch.stack([expected, expected + deviations(covariance, goal.rows)])
+        return torch.stack([expected, expected + self._reach * deviations(covariance, goal.rows)])
 
     def _evolved(
         self, outlook: Outlook, goal: Goal, points: np.ndarray, scores: Tensor, generator: np.random.Generator

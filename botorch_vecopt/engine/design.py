@@ -4,11 +4,10 @@ from dataclasses import dataclass
 
 import numpy as np
 import torch
-from scipy.spatial import KDTree
-from torch import Tensor
 
 from botorch_vecopt import constants
 from botorch_vecopt.domains.base import Domain
+from botorch_vecopt.engine.coverage import covering
 from botorch_vecopt.models.learning import Fit
 from botorch_vecopt.models.linalg import cholesky
 from botorch_vecopt.observations.evidence import Evidence, column_moments
@@ -16,7 +15,7 @@ from botorch_vecopt.observations.tally import Tally
 from botorch_vecopt.surrogates.base import Form
 from botorch_vecopt.surrogates.beliefs.linear import linear_basis
 
-_MAX_COMPARED, _CANDIDATES = 1024, 64
+_MAX_COMPARED, _CANDIDATES, _MAX_AT_ONCE = 1024, 64, 64
 
 
 @dataclass(frozen=True)
@@ -40,8 +39,12 @@ class Design:
         """How many more distinct arms a certificate needs."""
         return 0
 
-    def holes(self, scales: Tensor | None, taken: np.ndarray) -> list[int]:
-        """The arms a certificate needs between the ``K`` ``taken``, where metrics vary on ``d`` scales."""
+    def unseen_pairs(self, possible: np.ndarray, coming: list[int]) -> list[int]:
+        """Of the ``K`` arms ``possible``, some that a certificate needs beside those ``coming``."""
+        return []
+
+    def unrepeated_levels(self, evidence: Evidence, coming: list[int]) -> list[int]:
+        """The arms to repeat, beside those ``coming``, before the noise of all can be taken as learned."""
         return []
 
     def explore(
@@ -68,26 +71,31 @@ class Design:
         return max(int((wanted - freedom).max()), int(evidence.doubtful.any()))
 
     def lone_values(self, evidence: Evidence, fit: Fit | None, answer: np.ndarray) -> np.ndarray:
-        """The arms that a certificate for ``answer`` may not leave at one noisy value."""
-        returned = np.isin(evidence.arms, answer)
-        odd = self._odd(evidence, fit)
-        if fit is not None:
-            returned &= np.isin(evidence.arms, fit.unexplained)
-        stated = (evidence.source == "stated") & evidence.expected.any(0)
-        doubted = (returned | odd)[:, None] & evidence.learned | returned[:, None] & stated
-        lone = ((self.tally.counts == 1) & doubted & ~evidence.doubtful).any(1)
-        return evidence.arms[lone]
+        """The arms that a certificate for ``answer`` may not leave at one value."""
+        may_vary = (evidence.source == "repeats") | (evidence.source == "stated") & evidence.expected.any(0)
+        doubted = self._odd(evidence, fit)[:, None] & may_vary
+        doubted |= np.isin(evidence.arms, answer)[:, None] & evidence.learned
+        return evidence.arms[((self.tally.counts == 1) & doubted & ~evidence.doubtful).any(1)]
 
     def _odd(self, evidence: Evidence, fit: Fit | None) -> np.ndarray:
-        """``n``: the arms whose value may be a jump. With no model to check them against, all."""
-        return np.ones(len(evidence.arms), dtype=bool)
+        """``n``: the arms whose value may be a jump. With no model, all, unless the noise is stated."""
+        return np.full(len(evidence.arms), (evidence.source == "repeats").any())
 
 
 class ModelDesign(Design):
     """For arms that inform each other."""
 
     def _odd(self, evidence: Evidence, fit: Fit | None) -> np.ndarray:
-        return np.isin(evidence.arms, fit.surprising if fit else []) | evidence.apart.any(1)
+        return np.isin(evidence.arms, fit.surprising if fit else []) | evidence.wild.any(1)
+
+    def unrepeated_levels(self, evidence: Evidence, coming: list[int]) -> list[int]:
+        """Repeats at some levels of a feature say little of the noise at another."""
+        if not (learning := evidence.source == "repeats").any():
+            return []
+        repeated = (self.tally.counts[:, learning] > 1).all(1)
+        covered = np.append(evidence.arms[repeated], np.intersect1d(coming, evidence.arms)).astype(int)
+        candidates = evidence.arms[~repeated & self.available[evidence.arms]][::-1]
+        return covering(self.domain.levels, covered, candidates, pairs=False, limit=_MAX_AT_ONCE)
 
 
 class LinearDesign(ModelDesign):
@@ -134,24 +142,17 @@ class SpaceFillingDesign(ModelDesign):
     def lacking_breadth(self, evidence: Evidence, resolution: np.ndarray) -> int:
         if not evidence.seen.any(0).all():
             return min(constants.BREADTH, self.untried)
-        scatter = column_moments(np.where(evidence.apart, np.nan, evidence.values))[1] ** 2
-        scatter -= 2 * (evidence.typical().variance * ~evidence.apart).mean(0)
+        scatter = column_moments(np.where(evidence.wild, np.nan, evidence.values))[1] ** 2
+        scatter -= 2 * (evidence.typical().variance * ~evidence.wild).mean(0)
         wanted = constants.BREADTH_IF_FLAT if (scatter < (resolution / 2) ** 2).any() else constants.BREADTH
         return max(min(wanted - int(evidence.seen.sum(0).min()), self.untried), 0)
 
-    def holes(self, scales: Tensor | None, taken: np.ndarray) -> list[int]:
-        features, taken = self.domain.features, taken.copy()
-        taken[self.tally.arms] = True
-        free = np.flatnonzero(self.available & ~taken)
-        if features.shape[1] > 2 or self.domain.categorical or not len(free) or not taken.any():
-            return []
-        radii = constants.HOLE_SHARE * (1.0 if scales is None else scales.cpu().numpy())
-        points, picks = features.cpu().numpy() / np.clip(radii, *constants.HOLE_BOUNDS), []
-        nearest = KDTree(points[taken]).query(points[free])[0]
-        while nearest.max() > 1:
-            picks.append(int(free[nearest.argmax()]))
-            nearest = np.minimum(nearest, np.linalg.norm(points[free] - points[picks[-1]], axis=1))
-        return picks
+    def unseen_pairs(self, possible: np.ndarray, coming: list[int]) -> list[int]:
+        """A model vouches only for the pairs of levels of two features that it has seen."""
+        covered = np.append(np.flatnonzero(self.counts), coming).astype(int)
+        candidates = np.flatnonzero(self.available & possible & (self.counts == 0))
+        candidates = np.random.default_rng(len(covered)).permutation(candidates)
+        return covering(self.domain.levels, covered, candidates, pairs=True, limit=_MAX_AT_ONCE)
 
     def explore(
         self, taken: np.ndarray, free: np.ndarray, count: int, generator: np.random.Generator

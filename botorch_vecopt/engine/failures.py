@@ -1,25 +1,28 @@
-"""Telling an arm that keeps failing from an outage, in which everything fails."""
+"""Failure as a rate: telling an arm that always fails from bad luck, and from an outage."""
 
 import copy
+import math
 from collections import Counter
 from typing import Self
 
+from scipy.special import betaln
+
+from botorch_vecopt import constants
+
 
 class Failures:
-    """Counts failures against arms, but only while others succeed.
+    """An arm is either broken, or fails at a rate with a Beta prior about that of the whole run.
 
-    A streak of consecutive failures counts once a success ends it, unless it was an outage: nothing had
-    succeeded before it, or it hit another arm that had just worked. An arm is set aside at ``limit`` failures
-    since its last success, and has been *retried* once it fails in a later streak.
+    Consecutive failures may all be one outage. So a *streak* counts as one *strike* against each of its arms,
+    once a success has ended it.
     """
 
-    def __init__(self, limit: int) -> None:
-        self._limit = limit
+    def __init__(self) -> None:
         self.streak: Counter[int] = Counter()
-        self.streaks: Counter[int] = Counter()  # those that have counted against each arm, since its success
-        self._counted: dict[int, int] = {}
-        self._working: set[int] = set()  # arms whose latest evaluation succeeded
-        self._witnesses: set[int] = set()  # those of them that the streak has hit
+        self.strikes: Counter[int] = Counter()  # since each arm's last success
+        self._successes: Counter[int] = Counter()
+        self._total = 0  # of the successes
+        self._mishaps = 0  # the strikes against arms that have succeeded since
 
     def copy(self) -> Self:
         twin = copy.copy(self)
@@ -28,36 +31,40 @@ class Failures:
 
     def fail(self, arm: int) -> None:
         self.streak[arm] += 1
-        if arm in self._working:
-            self._working.remove(arm)
-            self._witnesses.add(arm)
 
-    def succeed(self, arm: int) -> None:
+    def succeed(self, arm: int, times: int = 1) -> None:
         if self.streak:
-            self._end_streak()
-        self._counted.pop(arm, None)
-        self.streaks.pop(arm, None)
-        self._working.add(arm)
-
-    def _end_streak(self) -> None:
-        for arm, count in self.streak.items():
-            if self._witnesses <= {arm}:
-                self.streaks[arm] += 1
-                before = self._counted.get(arm, 0)
-                added = count if self._working else 1
-                self._counted[arm] = min(before + added, max(before + 1, self._limit))
-        self.streak = Counter()
-        self._witnesses = set()
+            self.strikes.update(self.streak.keys())
+            self.streak = Counter()
+        self._mishaps += self.strikes.pop(arm, 0)
+        self._successes[arm] += times
+        self._total += times
 
     @property
-    def set_aside(self) -> set[int]:
-        return {arm for arm, count in self._counted.items() if count >= self._limit}
+    def rate(self) -> float:
+        """How often an arm that can succeed fails."""
+        return self._mishaps / max(self._mishaps + self._total, 1)
+
+    def is_broken(self, arm: int, odds: float = constants.BROKEN_ODDS) -> bool:
+        """Whether it is credible that the arm always fails, given the prior ``odds`` of that.
+
+        Those fall with each success that it has had.
+        """
+        prior_failures, prior_successes, pooled = constants.FAILURE_PRIOR
+        failures = prior_failures + pooled * self.rate
+        successes = prior_successes + pooled * (1 - self.rate)
+        bad_luck = math.exp(betaln(failures + self.strikes[arm], successes) - betaln(failures, successes))
+        return bad_luck < constants.MISTAKEN_FAILURE * odds / (1 + self._successes[arm]) ** 2
 
     @property
-    def unretried(self) -> set[int]:
-        return {arm for arm, count in self._counted.items() if count == self._limit}
+    def broken(self) -> set[int]:
+        return {arm for arm, strikes in self.strikes.items() if strikes > 1 and self.is_broken(arm)}
 
     @property
     def suspects(self) -> set[int]:
-        """The arms that have failed often enough, if only another would now succeed."""
-        return {arm for arm, count in self.streak.items() if self._counted.get(arm, 0) + count >= self._limit}
+        """The arms whose further failures would say nothing, until another has succeeded."""
+        return {
+            arm
+            for arm, count in self.streak.items()
+            if count >= constants.FAILURES or not self._successes[arm]
+        }

@@ -7,9 +7,7 @@ from operator import or_
 from typing import Self
 
 import numpy as np
-import pandas as pd
 
-from botorch_vecopt.constants import FAILURES, OMISSIONS
 from botorch_vecopt.engine.failures import Failures
 from botorch_vecopt.engine.rows import Status
 from botorch_vecopt.observations.tally import Tally
@@ -50,7 +48,7 @@ class Ledger:
         if failures:
             _follow(failures, stops, new, set(self.distinct))
         elif new["status"].any():
-            failures = (*(Failures(OMISSIONS) for _ in seen.T), Failures(FAILURES))
+            failures = tuple(Failures() for _ in range(seen.shape[1] + 1))
             _follow(failures, stops, rows, set())
         return type(self)(rows, distinct, counts, blocked, failures, stops)
 
@@ -64,18 +62,12 @@ class Ledger:
     @property
     def strikes(self) -> Counter[int]:
         """How many separate streaks of failures count against each arm."""
-        return reduce(or_, (each.streaks for each in self.failures), Counter())
+        return reduce(or_, (each.strikes for each in self.failures), Counter())
 
-    @property
-    def set_aside(self) -> list[int]:
-        """The arms that keep failing, or keep lacking a metric."""
-        return sorted(set().union(*(each.set_aside for each in self.failures)))
-
-    @property
-    def unretried(self) -> list[int]:
-        """Those of them that have not failed again since."""
-        retried = set().union(*(each.set_aside - each.unretried for each in self.failures))
-        return [arm for arm in self.set_aside if arm not in retried]
+    @cached_property
+    def broken(self) -> set[int]:
+        """The arms that always fail, or always lack a metric."""
+        return set().union(*(each.broken for each in self.failures))
 
     @property
     def suspects(self) -> set[int]:
@@ -95,13 +87,19 @@ def _follow(failures: tuple[Failures, ...], stops: Counter[int], rows: np.ndarra
     says nothing against its values.
     """
     *omissions, whole = failures
-    # Among consecutive rows without a gap, only each arm's first changes anything.
-    has_gap = np.isnan(rows["values"]).any(1)
-    if len(rows) > 64:
-        stretches = pd.DataFrame({"arm": rows["arm"], "stretch": 2 * has_gap.cumsum() - has_gap})
-        rows = rows[~stretches.duplicated().to_numpy()]
-    gaps = np.isnan(rows["values"]).tolist()
-    for arm, status, missing in zip(rows["arm"].tolist(), rows["status"].tolist(), gaps, strict=True):
+    gaps = np.isnan(rows["values"])
+    # Consecutive rows without a gap count alike in any order, so those of one arm are taken at once.
+    has_gap = gaps.any(1)
+    stretches = 2 * has_gap.cumsum() - has_gap
+    keys = stretches * (rows["arm"].max(initial=0) + 1) + rows["arm"]
+    _, places, times = np.unique(keys, return_index=True, return_counts=True)
+    each = (
+        rows["arm"][places].tolist(),
+        rows["status"][places].tolist(),
+        gaps[places].tolist(),
+        times.tolist(),
+    )
+    for arm, status, missing, count in zip(*each, strict=True):
         if status == Status.STOPPED:
             stops[arm] += 1
         if status == Status.FAILED or (status == Status.STOPPED and arm not in valued):
@@ -110,9 +108,9 @@ def _follow(failures: tuple[Failures, ...], stops: Counter[int], rows: np.ndarra
             continue
         valued.add(arm)
         stops.pop(arm, None)
-        whole.succeed(arm)
+        whole.succeed(arm, count)
         for metric, gap in zip(omissions, missing, strict=True):
             if not gap:
-                metric.succeed(arm)
+                metric.succeed(arm, count)
             elif status == Status.INCOMPLETE:
                 metric.fail(arm)

@@ -1,6 +1,6 @@
 """The next requests: what is required first, and then the algorithm's. Nothing here changes anything."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -9,7 +9,6 @@ from torch import Tensor
 from botorch_vecopt.algorithms.base import State
 from botorch_vecopt.constants import CONTROL_AFTER
 from botorch_vecopt.engine.run import Run
-from botorch_vecopt.engine.standing import AVAILABLE, Standing, having
 from botorch_vecopt.engine.state import Plan, RunState
 from botorch_vecopt.engine.step import Step
 from botorch_vecopt.inference.allowance import Allowance, Batch, Request
@@ -41,21 +40,15 @@ def next_requests(
 
 
 def _allowance(run: Run, among: np.ndarray | None) -> Allowance:
-    """What may be asked now. An arm that is set aside may still be given its last try."""
     ledger = run.ledger
-    permitted = having(run.standing, *AVAILABLE, Standing.SET_ASIDE)
-    permitted[run.closed] = False
-    # More failures of a suspect would say nothing. Near a failing region, one in each streak is enough.
-    suspects = ledger.suspects
-    if run.viability is not None:
-        suspects |= {arm for arm in ledger.streak if not run.counts[arm]}
-    permitted[list(suspects)] = False
+    permitted = run.available.copy()
+    permitted[list(ledger.suspects)] = False
     if ledger.streak and (_needs_control(run) or not run.records.pending):
         permitted[run.controls()[:1]] = True
     if among is not None:
         permitted &= among
     allowance = Allowance(permitted, run.replicates_left)
-    if run.viability is not None:
+    if ledger.failures:
         allowance = replace(allowance, one_at_a_time=run.counts == 0)
     if len(run.domain) > run.max_arms:
         unseen = np.ones(len(run.domain), dtype=bool)
@@ -101,7 +94,7 @@ class _Planner:
         self._by_metric = by_metric
         self._looks_ahead = looks_ahead
         self._batch = Batch(allowance, step.run.records.pending)
-        self._available = step.run.available & allowance.permitted
+        self._available = allowance.permitted
         self._waiting = np.array([arm for arm, _ in step.run.records.pending], dtype=int)
 
     def plan(self) -> Plan:
@@ -155,10 +148,11 @@ class _Planner:
         """What is pending counts towards it."""
         required = self._step.required
         repeating = int((self._run.counts[self._waiting] > 0).sum())
-        self._add_arms(self._untried(required.new_arms - (len(self._waiting) - repeating), fill_holes=True))
-        self._add_arms(self._repeats(required.repeats - repeating))
-        coming = {*self._waiting.tolist(), *(arm for arm, _ in self._batch.requests)}
-        self._add_arms(arm for arm in required.arms if arm not in coming)
+        self._add_arms(self._untried(required.new_arms - (len(self._waiting) - repeating), required.arms))
+        arms = [arm for arm in required.arms if arm not in self._waiting]
+        self._add_arms(arms)
+        repeating += int((self._run.counts[arms] > 0).sum())
+        self._add_arms(self._repeats(required.repeats - repeating, self._batch.requests))
 
     def _add_proposed(self) -> State:
         """The algorithm's requests. It numbers the metrics among all, and the records among the measured."""
@@ -212,21 +206,19 @@ class _Planner:
             return None
         return self._step.posterior.context.tensor(self._run.problem.widened(evidence.offset))
 
-    def _untried(self, count: int, fill_holes: bool = False) -> list[int]:
-        """Up to ``count`` arms that are neither evaluated nor pending."""
+    def _untried(self, count: int, beside: Sequence[int] = ()) -> list[int]:
+        """Up to ``count`` arms that are neither evaluated, pending nor ``beside`` them."""
         if count <= 0:
             return []
         run = self._run
         taken = run.counts > 0
         taken[self._waiting] = True
-        holes = self._step.holes(taken) if fill_holes else []
-        holes = [arm for arm in holes if self._available[arm]][:count]
-        taken[holes] = True
+        taken[list(beside)] = True
         # Arms that have just failed go last.
         free = run.controls() if run.ledger.streak else np.flatnonzero(run.available)
         free = free[self._available[free] & ~taken[free]]
         generator = np.random.default_rng([run.problem.seed, run.records.count, run.state.asked])
-        return holes + run.design.explore(np.flatnonzero(taken), free, count - len(holes), generator)
+        return run.design.explore(np.flatnonzero(taken), free, count, generator)
 
     def _repeats(self, count: int, beside: Iterable[Request] = ()) -> list[int]:
         """Repeats go to the best arms, where they help the answer too."""

@@ -42,7 +42,7 @@ def _verdict(step: Step, answer: Answer | None, name: Naming) -> Iterator[str]:
         yield f"Not certified: {ending or 'the run has not finished'}."
         if nothing_feasible:
             yield "No arm seems feasible."
-        if ending and answer and not _too_long(answer):
+        if ending and answer and not (_too_long(answer) or step.searched_out):
             yield from _undecided(step, answer, name)
         return
     if stop.basis == "heuristic":
@@ -116,9 +116,22 @@ def _ending(step: Step, name: Naming) -> str | None:
     if len(step.blocking):
         return (
             f"a certificate needs repeats of {name(step.blocking)}, which may not be proposed again after "
-            "being stopped or abandoned. The run goes on if you add such results yourself"
+            "being stopped, abandoned or failing too often. The run goes on if you add such results yourself"
         )
+    if step.searched_out:
+        return f"the search finds nothing more, but may have missed a better region, since {_gap(step)}"
     return "no evaluation is left that could say more"
+
+
+def _gap(step: Step) -> str:
+    """What keeps a certificate from speaking for a whole space."""
+    survey = step.survey
+    names = [label(name) for name in step.run.problem.objectives]
+    if survey.rough.any():
+        worst = survey.roughness.argmax()
+        return f"{names[worst]} differs by about {survey.roughness[worst]:.2g} ε between points however close"
+    worst = survey.unexplained.argmax()
+    return f"{survey.unexplained[worst]:.0%} of how {names[worst]} varies over the space is still unknown"
 
 
 def _undecided(step: Step, answer: Answer, name: Naming) -> Iterator[str]:

@@ -22,6 +22,7 @@ from botorch_vecopt.engine.state import Plan, RunState, Unit
 from botorch_vecopt.engine.viability import Viability
 from botorch_vecopt.inference.allowance import Request
 from botorch_vecopt.inference.context import Context
+from botorch_vecopt.inference.rare import RareEvents
 from botorch_vecopt.inputs.names import Name
 from botorch_vecopt.models.learning import Fit
 from botorch_vecopt.observations.evidence import Evidence
@@ -29,18 +30,19 @@ from botorch_vecopt.observations.tally import Tally
 from botorch_vecopt.problem.guarantees import Guarantee
 from botorch_vecopt.problem.problem import Problem
 from botorch_vecopt.problem.units import quartile_units, stand_in_units, stated_units
-from botorch_vecopt.surrogates.base import Data, Surrogate
-from botorch_vecopt.surrogates.beliefs.adjusted import with_known, with_offset
+from botorch_vecopt.surrogates.base import Data, Predictor, Surrogate
+from botorch_vecopt.surrogates.beliefs.adjusted import with_jumps, with_known, with_offset
 from botorch_vecopt.surrogates.beliefs.base import Belief
 
 
 @dataclass(frozen=True)
 class Posterior:
-    """The data under one fit. Both the evidence and the belief are built on first use."""
+    """The data under one fit. The evidence, the belief and the predictor are built on first use."""
 
     fit: Fit | None
     evidence: Callable[[], Evidence]
     context: Context
+    predictor: Callable[[], Predictor]
 
 
 @dataclass(frozen=True)
@@ -160,6 +162,8 @@ class Run:
             tally,
             self.resolution[measured],
             self.guarantee.goal.directions[measured],
+            self.replicates_left,
+            self.surrogate.jumps_apart,
         )
 
     @cached_property
@@ -192,15 +196,15 @@ class Run:
 
     @cached_property
     def closed(self) -> np.ndarray:
-        """The arms that may not be proposed again.
+        """The arms that may not be proposed again: by the host's rule, or since they keep failing.
 
         One that was stopped early would be stopped again, unless noise had a part in that.
         """
-        if not (self.ledger.stops or self.records.closed):
+        if not (self.ledger.failures or self.records.closed):
             return np.empty(0, dtype=int)
         tries = FAILURES if self.problem.noise.variance.any() else 1
         stopped = {arm for arm, count in self.ledger.stops.items() if count >= tries}
-        return np.array(sorted(self.records.closed | stopped), dtype=int)
+        return np.array(sorted(self.records.closed | stopped | self.ledger.broken), dtype=int)
 
     @cached_property
     def standing(self) -> np.ndarray:
@@ -217,9 +221,8 @@ class Run:
 
         if domain.unexplored is not None:
             change(domain.unexplored, Standing.UNEXPLORED, Standing.OPEN)
-        if self.ledger.failures or len(self.closed):
-            failed = [*self.ledger.set_aside, *self.closed[self.counts[self.closed] == 0]]
-            change(failed, Standing.SET_ASIDE, *AVAILABLE)
+        if len(self.closed):
+            change(self.closed[self.counts[self.closed] == 0], Standing.SET_ASIDE, *AVAILABLE)
         if self.viability is not None:
             change(self.viability.broken, Standing.SET_ASIDE, *AVAILABLE)
             change(self.viability.excluded(), Standing.CUT_OFF, *AVAILABLE)
@@ -273,13 +276,16 @@ class Run:
     def eligible(self) -> np.ndarray | None:
         """``K``: the arms that may be returned, if not all.
 
-        None is taken on trust once any has failed for good or gone wild, or if it may not run as it stands.
+        None is taken on trust if it may not run as it stands, or once any has broken, gone wild or jumped.
         """
         if self._needs_evaluations:
             return self.evaluated
         if self.domain.has_targets or not self.surrogate.learns:
             return None
-        on_trust = self.domain.exact and not len(self.set_aside) and not self.data.evidence.apart.any()
+        evidence = self.data.evidence
+        on_trust = self.domain.exact and not (
+            len(self.set_aside) or evidence.wild.any() or evidence.rare.any()
+        )
         return None if on_trust else self.counts > 0
 
     @property
@@ -303,13 +309,19 @@ class Run:
         return self.informed and not self.shortfall
 
     @property
+    def is_searched(self) -> bool:
+        """Whether a model seeks new arms in a space."""
+        return self.domain.grows and self.surrogate.form == "smooth" and self.ready
+
+    @property
     def stalled(self) -> bool:
         """Whether so many evaluations in a row have failed that nothing seems to work any more."""
         ledger = self.ledger
         if not (failures := ledger.streak.total()):
             return False
         arms = int(self.available.sum())
-        every_arm_failed = not ledger.distinct and len(ledger.suspects) >= arms > 0
+        failed_often = sum(count >= FAILURES for count in ledger.streak.values())
+        every_arm_failed = not ledger.distinct and failed_often >= arms > 0
         return every_arm_failed or failures >= np.clip(FAILURES * arms, *OUTAGE_BOUNDS)
 
     def controls(self) -> np.ndarray:
@@ -340,6 +352,7 @@ class Run:
         context = Context(
             guarantee=self.guarantee,
             make_belief=cache(lambda: self._completed(surrogate.belief(data, evidence(), fit), evidence())),
+            make_rare=cache(lambda: self._rare_events(evidence())),
             ranked=self.ranked,
             available=self.available,
             counts=self.counts,
@@ -353,13 +366,24 @@ class Run:
             asked=self.state.asked,
             prospects=self._prospects(),
         )
-        return Posterior(fit, evidence, context)
+        return Posterior(fit, evidence, context, cache(lambda: surrogate.predictor(data, evidence(), fit)))
+
+    def _rare_events(self, evidence: Evidence) -> RareEvents | None:
+        if not evidence.rare.any():
+            return None
+        parts = np.zeros((3, len(self.domain), len(self.problem.metrics)))
+        parts[:2, evidence.arms] = self.problem.widened(evidence.rare)
+        parts[2] = 1
+        parts[2, evidence.arms] = self.problem.widened(evidence.support, 1)
+        return RareEvents(*self.domain.features.new_tensor(parts))
 
     def _completed(self, belief: Belief, evidence: Evidence) -> Belief:
-        """With the known metrics. The average offset of the blocks matters only to constraints."""
+        """With the jumps and the known metrics. The blocks' average offset matters only to constraints."""
         known = self.domain.known
         measured = torch.as_tensor(self.problem.is_measured, device=self.domain.features.device)
-        belief = with_offset(belief, evidence.common) if self.problem.constraints else belief
+        belief = with_jumps(belief, evidence)
+        if self.problem.constraints:
+            belief = with_offset(belief, evidence.common)
         return belief if known is None else with_known(belief, known, measured)
 
 

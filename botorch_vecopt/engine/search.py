@@ -5,18 +5,14 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
-import torch
-from torch import Tensor
 
 from botorch_vecopt.constants import FAILURE_MARGIN, SEARCH_FAILURE_MARGIN, SEARCH_GROWTH
-from botorch_vecopt.domains.base import Outlook
 from botorch_vecopt.engine.run import Run
 from botorch_vecopt.engine.state import Plan
 from botorch_vecopt.engine.step import Step
+from botorch_vecopt.engine.survey import outlook_of
 from botorch_vecopt.inference.context import Stream
 from botorch_vecopt.problem.improvement import Improvement
-from botorch_vecopt.surrogates.base import Predictor
-from botorch_vecopt.surrogates.beliefs.adjusted import placed
 
 _SEARCHES_BEFORE_STOP = 4
 
@@ -29,7 +25,7 @@ def next_step(run: Run, search: bool = False) -> Step:
     """
     state = run.state
     count = run.records.count
-    if not _is_searched(run) or (state.plan.stop is not None and state.plan.decided == count):
+    if not run.is_searched or (state.plan.stop is not None and state.plan.decided == count):
         return Step(run)
     if state.plan.stop is None:
         search |= count >= max(state.searched * SEARCH_GROWTH, state.searched + 4) or count >= run.budget
@@ -61,13 +57,9 @@ def with_held_arms(step: Step, held: Mapping[str, Any]) -> Step:
     domain = run.domain.with_held_points(held, run.available & (run.counts == 0), generator)
     if domain is not run.domain:
         run = replace(run.following(Plan(), fit=step.fit), domain=domain)
-    if _is_searched(run) and run.algorithm.climbs and domain.holding(held)[run.ranked].any():
+    if run.is_searched and run.algorithm.climbs and domain.holding(held)[run.ranked].any():
         run = _searched(run, None, refine=False, climb=True, held=held)
     return step if run.domain is step.run.domain else Step(run)
-
-
-def _is_searched(run: Run) -> bool:
-    return run.domain.grows and run.surrogate.form == "smooth" and run.ready
 
 
 def _searched(
@@ -78,30 +70,18 @@ def _searched(
     held: Mapping[str, Any] | None = None,
 ) -> Run:
     posterior = run.posterior()
-    predict = run.surrogate.predictor(run.data, posterior.evidence(), posterior.fit)
     goal = run.guarantee.goal
     generator = posterior.context.generator(Stream.SEARCH)
     domain = run.domain
     if refine:
-        domain = domain.refined(_outlook(run, predict, FAILURE_MARGIN), goal, run.ranked, answer, generator)
+        domain = domain.refined(
+            outlook_of(run, posterior, FAILURE_MARGIN), goal, run.ranked, answer, generator
+        )
     if climb and len(taken := posterior.context.taken):
-        outlook = _outlook(run, predict, SEARCH_FAILURE_MARGIN)
+        outlook = outlook_of(run, posterior, SEARCH_FAILURE_MARGIN)
         known = None if domain.known is None else domain.known[taken]
         improvement = Improvement.over(goal, outlook(domain.features[taken], known)[0])
         starts = run.ranked[domain.holding(held)[run.ranked]] if held else run.ranked
         domain = domain.climbed(outlook, improvement, starts, generator, held)
     plan = run.state.plan if domain is run.domain else Plan()
     return replace(run.following(plan, fit=posterior.fit), domain=domain)
-
-
-def _outlook(run: Run, predict: Predictor, margin: float) -> Outlook:
-    def outlook(features: Tensor, known: Tensor | None) -> tuple[Tensor, Tensor, Tensor]:
-        mean, covariance = predict(features)
-        if known is not None:
-            measured = torch.as_tensor(run.problem.is_measured, device=known.device)
-            mean = placed(mean, measured, 1) + placed(known, ~measured, 1)
-            covariance = placed(covariance, measured, 1, 2)
-        viable = torch.as_tensor(run.safe(features, margin), device=features.device)
-        return mean, covariance, viable
-
-    return outlook

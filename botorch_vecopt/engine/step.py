@@ -1,21 +1,24 @@
 """One pure step: whether a run's data end it. Nothing here changes anything."""
 
-from dataclasses import dataclass, replace
+import math
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
 import numpy as np
+import torch
 
 from botorch_vecopt.algorithms.base import Decision
-from botorch_vecopt.constants import INFERRED_EVALUATIONS, REDUCIBLE_DOUBT, SURE
+from botorch_vecopt.constants import FIRST_POOL, INFERRED_EVALUATIONS, REDUCIBLE_DOUBT, SEARCH_GROWTH
 from botorch_vecopt.engine.run import Posterior, Run
 from botorch_vecopt.engine.standing import Standing
 from botorch_vecopt.engine.state import Plan
+from botorch_vecopt.engine.survey import Survey, is_stagnant
 from botorch_vecopt.inference.answer import best_answer
-from botorch_vecopt.inference.contenders import irrelevance
 from botorch_vecopt.inference.context import Context
 from botorch_vecopt.inference.stopping import Stop, certify
 from botorch_vecopt.models.learning import Fit
+from botorch_vecopt.order.pareto import weakly_above
 
 
 @dataclass(frozen=True)
@@ -69,6 +72,18 @@ class Step:
 
     @cached_property
     def required(self) -> Required:
+        """Once all is there for the pool, a space is explored until the certificate can speak for it."""
+        run = self.run
+        if self._pool_is_certified and run.is_searched and not self.survey.suffices:
+            return Required(new_arms=math.ceil((SEARCH_GROWTH - 1) * len(run.ledger.distinct)))
+        return self._required_for_pool
+
+    @property
+    def _pool_is_certified(self) -> bool:
+        return not self._required_for_pool and self.decision.stop is not None
+
+    @cached_property
+    def _required_for_pool(self) -> Required:
         run = self.run
         unexplored = tuple(run.arms_that_are(Standing.UNEXPLORED)[:1].tolist())
         if not run.ready:
@@ -79,7 +94,7 @@ class Step:
         if stop and stop.basis == "heuristic":
             return Required()
         if stop and stop.basis == "theorem":
-            return Required(arms=unexplored + self._retries(stop))
+            return Required(arms=(*unexplored, *self._unproven(stop)))
         evidence = self.posterior.evidence()
         design = run.design
         repeats = 0
@@ -98,36 +113,54 @@ class Step:
         lone = evidence.arms[:0]
         if run.surrogate.learns:
             lone = design.lone_values(evidence, self.posterior.fit, stop.answer)
-        arms += [*lone[run.available[lone]].tolist(), *self._retries(stop)]
+        arms += [*lone[run.available[lone]].tolist(), *self._unproven(stop)]
+        if run.surrogate.learns:
+            arms += design.unrepeated_levels(evidence, arms)
+        unseen = design.unseen_pairs(self._possible(stop), arms)
+        arms += unseen
         unrepeatable = stop.answer if repeats and not can_repeat else np.intersect1d(lone, stop.answer)
         closed = np.intersect1d(unrepeatable, run.arms_that_are(Standing.CLOSED))
-        breadth = max(design.lacking_breadth(evidence, run.data.resolution), len(self.holes(run.counts > 0)))
+        breadth = max(design.lacking_breadth(evidence, run.data.resolution) - len(unseen), 0)
+        
         return Required(breadth, repeats * can_repeat, tuple(dict.fromkeys(arms)), tuple(closed.tolist()))
 
-    def holes(self, taken: np.ndarray) -> list[int]:
-        """See `Design.holes`."""
-        return self.run.design.holes(
-            self.run.surrogate.finest_scales(self.run.data, self.posterior.fit), taken
-        )
+    @cached_property
+    def survey(self) -> Survey:
+        return Survey.of(self.run, self.posterior)
 
-    def _retries(self, stop: Stop) -> tuple[int, ...]:
-        """Set-aside arms that deserve their last try, and returned ones that must first succeed."""
+    @cached_property
+    def searched_out(self) -> bool:
+        """Whether the search of a space has ceased to find anything, and yet it cannot be certified."""
         run = self.run
-        unproven = stop.answer
+        if not (run.is_searched and self._due):
+            return False
+        if not self._pool_is_certified and len(run.ledger.distinct) < FIRST_POOL:
+            return False
+        if self.survey.suffices:
+            return False
+        return not run.design.untried or is_stagnant(run, self.posterior)
+
+    def _unproven(self, stop: Stop) -> list[int]:
+        """The returned arms that must first succeed."""
+        run = self.run
+        arms = stop.answer
         if run.eligible is None:
-            unproven = np.intersect1d(unproven, run.records.arms[run.records.unsuccessful])
-        unproven = unproven[~run.evaluated[unproven] & run.available[unproven]]
-        arms = np.intersect1d(run.ledger.unretried, np.intersect1d(run.set_aside, run.domain.ranked))
-        arms = np.setdiff1d(arms, run.closed).astype(int)
-        if run.replicates_left is not None:
-            arms = arms[run.replicates_left[arms].max(1) > 0]
-        if run.viability is not None:  # Their failing neighbours confirm them.
-            arms = np.setdiff1d(arms, run.viability.broken)
-        if len(arms):
-            context = replace(self.posterior.context, ranked=np.concatenate([arms, run.ranked]))
-            behind = irrelevance(*context.scores, context.goal.num_facets)[: len(arms)].cpu().numpy()
-            arms = arms[(behind < SURE) | (context.belief.flat & (run.counts[arms] == 0))]
-        return (*arms.tolist(), *unproven.tolist())
+            arms = np.intersect1d(arms, run.records.arms[run.records.unsuccessful])
+        return arms[~run.evaluated[arms] & run.available[arms]].tolist()
+
+    def _possible(self, stop: Stop) -> np.ndarray:
+        """``K``: the arms that bounds and known metrics leave a chance to beat each returned one by ε."""
+        run = self.run
+        goal = run.guarantee.goal
+        if goal.bounds is None or not len(stop.answer):
+            return np.ones(len(run.domain), dtype=bool)
+        mean = self.posterior.context.belief.mean
+        measured = mean.new_tensor(run.problem.is_measured) > 0
+        rows = goal.rows[: goal.num_facets]
+        at_best = (rows * goal.bounds[:, None]).nan_to_num(nan=0, posinf=torch.inf, neginf=-torch.inf).amax(0)
+        best = at_best[:, measured].sum(1) + mean[:, ~measured] @ rows[:, ~measured].T
+        reach = mean[stop.answer] @ rows.T + goal.geometry.distance.axis
+        return ~weakly_above(best, reach).any(1).cpu().numpy()
 
     @property
     def _due(self) -> bool:
@@ -181,7 +214,7 @@ class Step:
             return False
         if not run.available.any() or not len(run.ranked) + len(run.arms_that_are(Standing.UNEXPLORED)):
             return True
-        if len(self.blocking):
+        if len(self.blocking) or self.searched_out:
             return True
         if not (run.surrogate.learns and run.counts[run.available].all() and run.ready):
             return False

@@ -1,6 +1,7 @@
 """From a run's last step to its result."""
 
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -14,7 +15,8 @@ from botorch_vecopt.engine.shortlist import Lister
 from botorch_vecopt.engine.step import Step
 from botorch_vecopt.inference.assessment import Assessment, assess, chances
 from botorch_vecopt.inference.context import Context
-from botorch_vecopt.surrogates.beliefs.adjusted import with_offset
+from botorch_vecopt.surrogates.beliefs.adjusted import AdjustedBelief, with_offset
+from botorch_vecopt.surrogates.beliefs.base import Belief
 
 
 def summarise(step: Step, name: Naming | None = None) -> Result:
@@ -61,17 +63,19 @@ def summarise(step: Step, name: Naming | None = None) -> Result:
 
 def _estimates(run: Run, context: Context | None, assessment: Assessment | None) -> pd.DataFrame:
     """The columns of `Result.to_frame`, but for the features."""
-    problem, arms = run.problem, run.domain.ranked
+    problem = run.problem
+    arms = run.domain.ranked
     parts = np.full((3, len(arms), len(problem.metrics)), np.nan)
-    chance, returned = np.zeros(len(run.domain)), np.zeros(len(arms), dtype=bool)
+    chance = np.zeros(len(run.domain))
+    returned = np.zeros(len(arms), dtype=bool)
     if context is not None and assessment is not None:
-        belief, chance, returned = context.belief, chances(context), np.isin(arms, assessment.answer.arms)
-        if not problem.constraints:  # With constraints it is part of the belief.
-            belief = with_offset(belief, problem.widened(run.data.evidence.common))
+        belief = _reported(run, context.belief)
         found = torch.stack(
             [belief.mean, belief.quantile(problem.delta / 2), belief.quantile(1 - problem.delta / 2)]
         )
         parts = found.cpu().numpy()[:, arms].clip(*_value_range(run))
+        chance = chances(context)
+        returned = np.isin(arms, assessment.answer.arms)
     columns: dict[str, Any] = {
         label(name) + suffix: part[:, index]
         for index, name in enumerate(problem.metrics)
@@ -81,6 +85,18 @@ def _estimates(run: Run, context: Context | None, assessment: Assessment | None)
     own = {"evaluations": evaluations, "pareto_probability": chance[arms], "pareto": returned}
     columns |= {free_name(name, columns): values for name, values in own.items()}
     return pd.DataFrame(columns).rename_axis("arm")
+
+
+def _reported(run: Run, belief: Belief) -> Belief:
+    """``belief`` with the errors that decisions take apart: of the jumps seen, and the blocks' average."""
+    evidence = run.data.evidence
+    if not run.problem.constraints:  # With constraints it is part of the belief.
+        belief = with_offset(belief, run.problem.widened(evidence.common))
+    if not evidence.shift_variance.any():
+        return belief
+    variance = torch.zeros_like(belief.mean)
+    variance[evidence.arms] = variance.new_tensor(run.problem.widened(evidence.shift_variance))
+    return belief.mapped(partial(AdjustedBelief, own=variance))
 
 
 def _value_range(run: Run) -> np.ndarray:

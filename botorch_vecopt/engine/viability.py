@@ -12,7 +12,6 @@ from torch import Tensor
 from botorch_vecopt import constants
 from botorch_vecopt.domains.base import Domain
 from botorch_vecopt.engine.records import Records
-from botorch_vecopt.engine.rows import Status
 from botorch_vecopt.order.pareto import blocks
 
 _LOOKOUTS = 16  # the nearest successes and failures that decide whether an arm is cut off
@@ -34,23 +33,21 @@ class Viability:
         ``counts`` are the ``K`` complete evaluations, and the arms ``closed`` cannot be tried again.
         """
         ledger = records.ledger
-        strikes = {arm: count for arm, count in ledger.strikes.items() if not counts[arm]}
         succeeded = np.flatnonzero(counts)
-        failed = np.array(sorted(strikes), dtype=int)
+        failed = np.array([arm for arm in sorted(ledger.strikes) if not counts[arm]], dtype=int)
         if len(failed) < 2 or not len(succeeded) or not domain.has_features:
             return None
-        # How often an arm that can succeed fails says how many failures show that another cannot.
-        able = counts[records.arms] > 0
-        failures = np.isin(records.status, [Status.INCOMPLETE, Status.FAILED])
-        mishap = ((failures & able).sum() + 0.5) / (able.sum() + 1)
-        enough = max(np.log(constants.MISTAKEN_FAILURE) / np.log(mishap), 2)
-        tried = np.concatenate([failed, succeeded])
-        points = _points(domain, tried)
-        clustered = (KDTree(points).query(points[: len(failed)], 3)[1] < len(failed)).sum(1) > 1
-        often = np.array([strikes[arm] >= enough for arm in failed])
-        often |= np.isin(failed, [*ledger.set_aside, *closed])
-        broken = clustered & often
-        failing = failed[clustered if mishap < constants.RARE_MISHAPS else broken]
+        points = _points(domain, np.concatenate([failed, succeeded]))
+        neighbours = KDTree(points).query(points[: len(failed)], 3)[1]
+        clustered = (neighbours < len(failed)).sum(1) > 1
+        # Beside a neighbour that has only failed, an arm is as likely to be broken as not.
+        credible = [
+            arm in closed or any(each.is_broken(arm, 1) for each in ledger.failures)
+            for arm in failed.tolist()
+        ]
+        broken = clustered & credible
+        mishaps_are_rare = max(each.rate for each in ledger.failures) < constants.RARE_MISHAPS
+        failing = failed[clustered if mishaps_are_rare else broken]
         return cls(domain, succeeded, failing, failed[broken]) if len(failing) else None
 
     @property

@@ -38,6 +38,9 @@ class Answer:
     draws: Draws
     indices: Tensor  # A, among the contenders
 
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "draws", self.draws.against(self.indices))
+
     @property
     def arms(self) -> np.ndarray:
         return self.contenders.arms[self.indices].cpu().numpy()
@@ -90,6 +93,9 @@ class Answer:
         ends = torch.stack([contrasts.first, contrasts.second])
         covariances = context.belief.covariance[ends]
         variances = torch.einsum("cs,ecst,ct->ec", contrasts.rows, covariances, contrasts.rows)
+        if context.rare is not None:
+            for end, sign in enumerate((1, -1)):
+                variances[end] += context.rare.rising(ends[end], sign * contrasts.rows[..., None]).sum((1, 2))
         shares = contrasts.weight * variances / variances.sum(0).clamp_min(TINY**2)
         return ((ends == context.tensor(arms)[:, None, None]) * shares).sum((1, 2)).cpu().numpy()
 
@@ -125,7 +131,7 @@ def best_answer(
     early answers. Next comes the cautious component that plans, and the whole mixture only near a stop.
     """
     belief = context.belief
-    first = context.believing(belief.gaussian() if hopeful else belief.typical())
+    first = context.believing(belief.gaussian()) if hopeful else context.estimating(belief.typical())
     risk = allowed_risk(first)
     answer = _quick(first, risk, start)
     if not hopeful and first is not context and answer.failure <= max(HOPELESS, 2 * context.goal.delta):
@@ -147,7 +153,7 @@ def answer_so_far(context: Context) -> tuple[np.ndarray, bool]:
     """The arms likeliest to succeed, and whether they have a real chance. Else they are the most useful."""
     hopeful, measured = best_answer(context)[0].hopeful, best_among(context, context.counts > 0)
     if not (hopeful or context.guarantee.evaluated_only):
-        context = context.believing(context.belief.unwidened())
+        context = context.estimating(context.belief.unwidened())
     contenders = likeliest(
         context, NEGLECT * context.goal.delta, _MODEST_ARMS * (4 if hopeful else 1), measured
     )

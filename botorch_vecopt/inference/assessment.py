@@ -53,7 +53,7 @@ def chances(context: Context) -> np.ndarray:
     It is an estimate, so the belief is not widened.
     """
     context = replace(
-        context.believing(context.belief.unwidened()), guarantee=Contain(context.goal), eligible=None
+        context.estimating(context.belief.unwidened()), guarantee=Contain(context.goal), eligible=None
     )
     contenders = likeliest(context, NEGLECT * context.goal.delta, 4 * _MAX_ARMS)
     found = np.zeros(len(context.counts))

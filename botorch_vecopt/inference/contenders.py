@@ -42,7 +42,7 @@ class Contenders:
         return eligible, None if context.preferred is None else context.tensor(context.preferred)[drawn]
 
     @cached_property
-    def _room(self) -> tuple[Tensor, Tensor] | None:
+    def _limits(self) -> Tensor | None:
         """See `Draws`. Only arms that cannot be returned are held within the metrics' bounds.
 
         Clipping piles doubt up at the best value. Among many returned arms, one would seem sure to have it.
@@ -52,15 +52,17 @@ class Contenders:
             return None
         limits = goal.bounds[:, None] - self.context.belief.mean[self.arms[: self.num_drawn]]
         limits[0, eligible], limits[1, eligible] = -torch.inf, torch.inf
-        return limits, goal.rows
+        return limits
 
     def draw(self, count: int, generator: np.random.Generator, inflation: float = 1.0) -> Draws:
-        goal, metric_errors = self.context.goal, self._sampler(count, generator)
+        goal = self.context.goal
+        metric_errors = self._sampler(count, generator)
         score_errors = metric_errors @ goal.rows.T
-        if cornered := len(self.arms) - self.num_drawn:
-            score_errors = torch.nn.functional.pad(score_errors, (0, 0, 0, cornered))
+        if undrawn := len(self.arms) - self.num_drawn:
+            score_errors = torch.nn.functional.pad(score_errors, (0, 0, 0, undrawn))
+        rare = self.context.rare
         return Draws(
-            goal.num_facets,
+            goal,
             self.mean,
             self.deviation,
             self.centre,
@@ -68,8 +70,9 @@ class Contenders:
             metric_errors,
             score_errors,
             *self._standing,
-            inflation,
-            self._room,
+            inflation=inflation,
+            limits=self._limits,
+            rare_errors=None if rare is None else rare.sample(self.arms[: self.num_drawn], count, generator),
         )
 
     def indices(self, arms: np.ndarray) -> Tensor:

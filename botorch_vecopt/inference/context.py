@@ -11,9 +11,14 @@ import torch
 from torch import Tensor
 
 from botorch_vecopt.inference.allowance import Allowance, Batch, Request
+from botorch_vecopt.inference.rare import RareEvents
 from botorch_vecopt.problem.goal import Goal
 from botorch_vecopt.problem.guarantees import Guarantee
 from botorch_vecopt.surrogates.beliefs.base import Belief
+
+
+def _no_rare_events() -> None:
+    return None
 
 
 class Stream(IntEnum):
@@ -46,6 +51,7 @@ class Context:
     costs: np.ndarray | None = None  # T: given when single metrics are to be asked for
     eligible: np.ndarray | None = None  # K: the arms that may be returned, if not all
     preferred: np.ndarray | None = None  # K: if given, any other arm is returned only where it is needed
+    make_rare: Callable[[], RareEvents | None] = _no_rare_events  # cached, as the belief is
     asked: int = 0  # requests so far, so that random proposals differ when the data do not
     allowance: Allowance | None = None  # what may be asked, if that is not just the available arms
     offset: Tensor | None = None  # T: given when the batch will be a new block, as its offset's variances
@@ -59,11 +65,19 @@ class Context:
     def belief(self) -> Belief:
         return self.make_belief()
 
+    @property
+    def rare(self) -> RareEvents | None:
+        """The allowance for rare values, which draws add to the belief."""
+        return self.make_rare()
+
     @cached_property
     def scores(self) -> tuple[Tensor, Tensor]:
         """The ``ranked × R`` means and standard deviations of the scores."""
-        ranked, belief = self.tensor(self.ranked), self.belief
-        return self.goal.scores(belief.mean[ranked]), belief.deviations(ranked, self.goal.rows)
+        ranked = self.tensor(self.ranked)
+        deviations = self.belief.deviations(ranked, self.goal.rows)
+        if self.rare is not None:
+            deviations = torch.hypot(deviations, self.rare.deviations(ranked, self.goal.rows))
+        return self.goal.scores(self.belief.mean[ranked]), deviations
 
     @property
     def taken(self) -> np.ndarray:
@@ -84,6 +98,11 @@ class Context:
 
     def believing(self, belief: Belief) -> Self:
         return self if belief is self.belief else replace(self, make_belief=lambda: belief)
+
+    def estimating(self, belief: Belief) -> Self:
+        """With a belief that gives estimates, and so with no allowance for rare values."""
+        context = self.believing(belief)
+        return context if self.rare is None else replace(context, make_rare=_no_rare_events)
 
     def tensor(self, array: Any) -> Tensor:
         """``array``, of any shape, on the run's device."""

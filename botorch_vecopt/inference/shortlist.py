@@ -36,13 +36,13 @@ def shortlist(context: Context, regret: Regret, size: int, arms: np.ndarray | No
     draws = contenders.draw(affordable_draws(contenders), context.generator(Stream.REGRET))
     indices = regret.listed(draws, size) if arms is None else contenders.indices(arms)
     choices = regret.choices(draws, indices) if len(indices) else None
-    stretched, level = tail_draws(draws, context.goal.delta)
+    stretched, level = tail_draws(draws.against(indices), context.goal.delta)
     bound = upper_quantile(regret.losses(stretched, choices).mean(1), level)
     listed = contenders.arms[indices].cpu().numpy()
     if choices is None:
         return Listing(listed, np.empty(0), np.empty(0), bound, bound)
 
-    plain = likeliest(context.believing(context.belief.unwidened()), risk, _MAX_CONTENDERS, listed)
+    plain = likeliest(context.estimating(context.belief.unwidened()), risk, _MAX_CONTENDERS, listed)
     plain_draws = plain.draw(affordable_draws(plain) // 2, context.generator(Stream.REGRET))
     estimate = float(
         regret.losses(plain_draws, torch.searchsorted(plain.arms, contenders.arms[choices])).mean()

@@ -16,9 +16,11 @@ def risk_bound(contenders: Contenders, answer: Tensor) -> float:
 
     It is right if none of its arms dominates another, and each other arm is dominated by one of them. The
     sum is close to the truth when the arms are independent and the risk is small, which is where draws are
-    dearest. It is 1 for a positive ε, for constraints, or for very many pairs.
+    dearest. It is 1 for a positive ε, for constraints, for rare values, or for very many pairs.
     """
     goal, belief, count = contenders.context.goal, contenders.context.belief, len(contenders.arms)
+    if contenders.context.rare is not None:
+        return 1.0
     if goal.tolerance or goal.constrained or count > contenders.num_drawn or count * len(answer) > _MAX_PAIRS:
         return 1.0
     return contenders.neglect + sum(

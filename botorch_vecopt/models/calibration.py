@@ -7,7 +7,7 @@ import torch
 from scipy.special import ndtr, ndtri, softmax
 from torch import Tensor
 
-from botorch_vecopt.constants import LOW_RANK_LOSS, SURPRISE, UNEXPLAINED, WIDENING_TAIL
+from botorch_vecopt.constants import JUMP, LOW_RANK_LOSS, WIDENING_TAIL
 from botorch_vecopt.models.conditioning import Conditioned
 from botorch_vecopt.models.low_rank import ANCHORS, Basis, LowRank
 from botorch_vecopt.models.prior import Prior
@@ -90,12 +90,12 @@ def warped(prior: Prior, X: Tensor, evidence: Evidence, basis: Basis | None = No
 
 def widening(
     prior: Prior, X: Tensor, evidence: Evidence, resolution: np.ndarray, delta: float
-) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+) -> tuple[np.ndarray, np.ndarray]:
     """``2 × T``: each metric's width, and the variance at which half of it applies (see `extrapolated`).
 
     The width makes a normal law as wide, far out in its tail, as the law of the next error. That law is
     learned from the errors made when each arm is left out, and averages over their scale and their tails.
-    Also returns which of the n arms are predicted very badly, and which by more than ε and their noise.
+    Also returns which of the n arms are predicted very badly.
     """
     evidence = replace(evidence, arms=np.arange(len(X)))
     basis = basis_for(prior, X, evidence)
@@ -115,10 +115,11 @@ def widening(
         found.append(
             (width * optimism, min(np.median(evidence.variance[seen, metric]), resolution[metric] ** 2))
         )
-    tolerated = resolution * prior.warp(X.new_tensor(evidence.values).nan_to_num())[1].cpu().numpy()
-    limits = SURPRISE**2 * expected, np.maximum(tolerated**2, UNEXPLAINED**2 * scaled.variance)
-    surprising, unexplained = ((evidence.seen & (errors**2 > limit)).any(1) for limit in limits)
-    return np.array(found).T, surprising, unexplained
+    # A fit bends to its outliers and then expects them, so the errors are judged by their own median.
+    sizes = np.where(evidence.seen, np.abs(errors), np.nan)
+    scale = np.nanmedian(sizes, axis=0) / ndtri(0.75)
+    surprising = sizes > np.maximum(JUMP * scale, resolution)
+    return np.array(found).T, surprising.any(1)
 
 
 def extrapolated(reference: Tensor, variance: Tensor, seen: Tensor) -> Tensor:

@@ -95,12 +95,6 @@ class MixedKernel(Kernel):
             return 0 * ones, ones
         return self.logit_share.sigmoid()[:, None, None], self.log_rate.exp()[:, None, None]
 
-    @property
-    def finest_scales(self) -> Tensor:
-        """``d``: the lengthscales of an RBF kernel as curved as the most curved of these."""
-        share, rate = self.roughness
-        return (self.lengthscale / (1 - share + share * rate * 5 / 3).sqrt()).amin(0)[0]
-
     def _bent(self, X: Tensor) -> Tensor:
         centred = X - 0.5
         return centred / (1 - self.bend[:, None] * centred.clamp(-0.5, 0.5)) if self.rough else centred

@@ -31,7 +31,7 @@ class Fit(Storable):
     spread: np.ndarray
     widening: np.ndarray  # 2 × T: see `calibration.widening`
     surprising: np.ndarray  # the arms whose values the others predict very badly
-    unexplained: np.ndarray  # those that they miss by more than ε and the noise
+
     size: np.ndarray  # see `data_size`
 
     @property
@@ -117,7 +117,6 @@ def learn(
     parameters = parameters_of(mode)
     prior = built(structure, parameters, evidence.centre, evidence.spread, X.device)
     refined = evidence.scaled(np.exp(parameters["log_noise_factor"]))
-    widths, surprising, unexplained = widening(prior, X, refined, resolution, delta)
+    widths, surprising = widening(prior, X, refined, resolution, delta)
     mixture = components(mode, sample, (resolution / evidence.spread).astype(np.float32).astype(float))
-    odd = evidence.arms[surprising], evidence.arms[unexplained]
-    return Fit(parameters, mixture, evidence.centre, evidence.spread, widths, *odd, size)
+    return Fit(parameters, mixture, evidence.centre, evidence.spread, widths, evidence.arms[surprising], size)

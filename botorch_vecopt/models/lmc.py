@@ -141,7 +141,7 @@ class LMCModel(GPyTorchModel, GP):
         self._resolution = np.where(spread > 0, DEFAULT_EPSILON * spread, 1)
         if np.isnan(errors[~np.isnan(values)]).any():
             unknown = KnownNoise(np.full(values.shape[1], np.nan))
-            self._evidence = fold(self._tally, unknown, self._resolution).typical()
+            self._evidence = fold(self._tally, unknown, self._resolution, jumps_apart=False).typical()
         else:
             self._evidence = fold_exactly(self._tally, self._resolution)
 

@@ -14,9 +14,10 @@ import numpy as np
 import pandas as pd
 
 from botorch_vecopt import constants
-from botorch_vecopt.observations.noise import Estimate, arm_variances, estimate, row_weights
+from botorch_vecopt.observations.noise import Estimate, Reading, estimate, row_weights
 from botorch_vecopt.observations.outliers import rounding_step
 from botorch_vecopt.observations.tally import Column
+from botorch_vecopt.observations.variances import arm_variances
 
 MAX_CELLS = 50_000_000  # arms times blocks
 _ROUNDS = 4
@@ -96,28 +97,30 @@ def _root(covariance: np.ndarray) -> np.ndarray:
     return vectors * np.sqrt(values.clip(0))
 
 
-def with_blocks(
-    raw: Estimate, column: Column, blocks: np.ndarray, stated: float, bounds: np.ndarray, resolution: float
-) -> tuple[Estimate, Offsets | None]:
+def with_blocks(column: Column, blocks: np.ndarray, reading: Reading) -> tuple[Estimate, Offsets] | None:
     """A metric's estimate once each value's code in ``blocks`` is allowed for. −1 is a block of its own.
 
-    One block for all rows, or one for each, cannot be told from none.
+    One block for all rows, or one for each, cannot be told from none, and gives None.
     """
-    rows = np.flatnonzero(~raw.apart[column.slots])
+    reading = replace(reading, jumps_apart=False)  # They may be a whole block's.
+    stated = reading.stated
+    resolution = reading.resolution
+    raw = estimate(column, reading)
+    rows = np.flatnonzero(~raw.wild[column.slots])
     arms, slots = _dense(column.slots[rows])
     _, codes = _dense(np.where(blocks < 0, blocks.max(initial=0) + 1 + np.arange(len(blocks)), blocks)[rows])
     if not 1 < (count := int(codes.max(initial=0)) + 1) < len(rows):
-        return raw, None
+        return None
 
     def cells(numbers: np.ndarray | None) -> np.ndarray:
         return np.bincount(slots * count + codes, numbers, len(arms) * count).reshape(len(arms), count)
 
     filled, centre = cells(None), column.values[rows].mean()
     if not raw.residuals.any() and ((filled > 0).sum(1) > 1).any():  # Repeats in other blocks were exact.
-        return raw, None
+        return None
     values, shares = column.values[rows] - centre, row_weights(column, stated)[rows]
     weights, sums = cells(shares), cells(shares * values)
-    floor = max(constants.LEAST_BLOCKED_NOISE * resolution, 1e-5 * values.std()) ** 2
+    floor = max(constants.LEAST_NOISE * resolution, 1e-5 * values.std()) ** 2
     # Until links between the blocks say otherwise, offsets may explain all that their averages differ by.
     vague = max((sums.sum(0) / weights.sum(0)).var(ddof=1) + values.var() * count / len(rows), floor)
     noise, variance = np.full(len(arms), np.fmax(vague / 100 if np.isnan(stated) else stated, floor)), vague
@@ -138,15 +141,18 @@ def with_blocks(
     kept[arms] = (freedom.sum() >= 1) * freedom / np.maximum(filled.sum(1) - 1, 1)
     stretch = (kept > 0) / np.sqrt(kept.clip(1e-4))
     adjusted[rows] = centre + fit.arms.mean[slots] + residuals * stretch[arms[slots]]
-    found = estimate(replace(column, values=adjusted), stated, bounds, resolution, kept)
+    found = estimate(replace(column, values=adjusted), reading, kept)
     found = _with_departures(found, raw, column, _departure(column.values[rows], codes), floor)
 
     variance *= 1 + constants.TAIL**2 / 2 / (determined + lacking)  # the tail of Student's law
-    fit = TwoWay.of(weights / found.cautious[arms, None], sums / found.cautious[arms, None], variance)
-    mean, loadings = raw.mean.copy(), np.zeros((len(raw.mean), min(len(arms), count)))
-    mean[arms], loadings[arms] = centre + fit.arms.mean, fit.loadings()
+    fit = TwoWay.of(weights / found.expected[arms, None], sums / found.expected[arms, None], variance)
+    mean = raw.mean.copy()
+    mean[arms] = centre + fit.arms.mean
+    loadings = np.zeros((len(raw.mean), min(len(arms), count)))
+    loadings[arms] = fit.loadings() * np.sqrt(np.median(found.cautious / found.expected))
     balanced = arms[(weights == weights[:, :1]).all(1)]  # No offset can move an arm that has them all alike.
-    mean[balanced], loadings[balanced] = raw.mean[balanced], 0
+    mean[balanced] = raw.mean[balanced]
+    loadings[balanced] = 0
     paired = filled.max() == 1 and filled.sum(0).max() >= constants.PAIRED_SHARE * len(arms)
     return replace(found, mean=mean), Offsets(loadings, variance, count, bool(paired))
 

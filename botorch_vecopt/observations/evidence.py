@@ -5,9 +5,9 @@ from typing import Self
 
 import numpy as np
 
-from botorch_vecopt.constants import FEW_APART, GOOD_SIDE_REACH
+from botorch_vecopt.constants import FEW_WILD, GOOD_SIDE_REACH
 from botorch_vecopt.observations.blocks import Offsets, with_blocks
-from botorch_vecopt.observations.noise import Estimate, clear_correlation, estimate
+from botorch_vecopt.observations.noise import Estimate, Reading, clear_correlation, estimate
 from botorch_vecopt.observations.tally import Column, Tally
 
 
@@ -33,8 +33,12 @@ class Evidence:
     expected: np.ndarray  # (n + 1) × T: the best guesses of them
     correlation: np.ndarray  # T × T, of one evaluation's noise
     overlap: np.ndarray  # n × T × T: the part of that correlation which the means keep
-    apart: np.ndarray  # n × T
+    wild: np.ndarray  # n × T
     unsure: np.ndarray  # n
+    shift: np.ndarray  # n × T
+    shift_variance: np.ndarray  # n × T
+    rare: np.ndarray  # 2 × n × T
+    support: np.ndarray  # n × T
     source: np.ndarray  # T
     freedom: np.ndarray  # T
     doubtful: np.ndarray  # T
@@ -84,6 +88,12 @@ class Evidence:
     def correlated(self) -> bool:
         return int(np.count_nonzero(self.correlation)) > len(self.correlation)
 
+    @property
+    def widening(self) -> np.ndarray:
+        """``n × T``: the factor by which doubt about the noise widens each arm's error."""
+        ratio = np.divide(self.single, self.expected, out=np.ones_like(self.single), where=self.expected > 0)
+        return np.where(self.seen, np.sqrt(ratio[:-1]), 1)
+
     def typical(self) -> Self:
         """With the best guess of the noise, and no allowance for doubt about it."""
         return replace(self, single=self.expected)
@@ -99,16 +109,16 @@ class Evidence:
         One on the bad side of a metric's entry in ``directions`` says nothing of its neighbours, unless there
         are many. One on the good side does: they may be as good.
         """
-        if not self.apart.any():
+        if not self.wild.any():
             return self
-        tame = np.where(self.apart | ~self.seen, self.centre, self.values)
+        tame = np.where(self.wild | ~self.seen, self.centre, self.values)
         low, high = tame.min(0), tame.max(0)
         extent = np.maximum(high - low, self.spread)
         below, above = (np.where(directions == side, 1, GOOD_SIDE_REACH) * extent for side in (1, -1))
         values = self.values.clip(low - below, high + above)
-        bad = self.apart & ((self.values - self.centre) * directions < 0)
-        values[bad & (bad.sum(0) <= np.maximum(FEW_APART * self.seen.sum(0), 2))] = np.nan
-        rows = np.vstack([self.apart, self.apart[:1] & False])
+        bad = self.wild & ((self.values - self.centre) * directions < 0)
+        values[bad & (bad.sum(0) <= np.maximum(FEW_WILD * self.seen.sum(0), 2))] = np.nan
+        rows = np.vstack([self.wild, self.wild[:1] & False])
         single, expected = (np.where(rows, part[-1], part) for part in (self.single, self.expected))
         return replace(self, values=values, single=single, expected=expected)
 
@@ -126,28 +136,57 @@ def column_moments(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return centre, np.sqrt((np.where(seen, values - centre, 0) ** 2).sum(0) / count)
 
 
-def fold(tally: Tally, known: KnownNoise, resolution: np.ndarray) -> Evidence:
-    """Fold a tally. ``resolution`` is the smallest scale to assume for each of the T metrics."""
+def fold(
+    tally: Tally,
+    known: KnownNoise,
+    resolution: np.ndarray,
+    levels: np.ndarray | None = None,
+    left: np.ndarray | None = None,
+    jumps_apart: bool = True,
+) -> Evidence:
+    """Fold a tally.
+
+    Args:
+        resolution: ``T``: the smallest scale to assume for each metric.
+        levels: ``n × d``: the arms' levels of each feature, by which their noise may differ.
+        left: ``n × T``: the evaluations that each arm has left, if they are finite.
+        jumps_apart: See `Reading`.
+    """
     size = len(resolution)
     bounds = np.tile([-np.inf, np.inf], (size, 1)) if known.bounds is None else known.bounds
-    found = [
-        estimate(tally.column(t), known.variance[t], bounds[t], resolution[t], flag=t in known.flags)
-        for t in range(size)
-    ]
-    offsets: list[Offsets | None] = [None] * size
-    for t in range(size if tally.blocks is not None else 0):
-        blocks = np.asarray(tally.blocks)[~np.isnan(tally.values[:, t])]
-        found[t], offsets[t] = with_blocks(
-            found[t], tally.column(t), blocks, known.variance[t], bounds[t], resolution[t]
-        )
-    evidence = _with_offsets(
-        _joined(tally, found, known.correlation, resolution), offsets, known.max_replicates
-    )
+    found = []
+    offsets: list[Offsets | None] = []
+    for t in range(size):
+        column = tally.column(t)
+        reading = Reading(known.variance[t], bounds[t], resolution[t], t in known.flags, levels, jumps_apart)
+        blocked = None
+        if tally.blocks is not None:
+            blocked = with_blocks(column, tally.blocks[~np.isnan(tally.values[:, t])], reading)
+        found.append(estimate(column, reading) if blocked is None else blocked[0])
+        offsets.append(None if blocked is None else blocked[1])
+    evidence = _joined(tally, found, known.correlation, resolution)
+    evidence = _with_offsets(evidence, offsets, known.max_replicates)
     if known.max_replicates is None:
         return evidence
-    correction = (1 - np.vstack([tally.counts, [0] * size]) / known.max_replicates).clip(0)
+    return _of_finite_set(
+        evidence, tally.counts, known.max_replicates - tally.counts if left is None else left
+    )
+
+
+def _of_finite_set(evidence: Evidence, counts: np.ndarray, left: np.ndarray) -> Evidence:
+    """The doubt is only about the ``n × T`` evaluations that are ``left`` beside the ``counts``."""
+    left = left.clip(0)
+    correction = np.where(counts > 0, left / np.maximum(left + counts, 1), 1)
     with np.errstate(divide="ignore"):
-        return replace(evidence, weight=evidence.weight / correction[:-1], finite_correction=correction)
+        weight = evidence.weight / correction
+    return replace(
+        evidence,
+        weight=weight,
+        shift_variance=evidence.shift_variance * correction,
+        rare=evidence.rare * np.sqrt(correction),
+        shared=None if evidence.shared is None else evidence.shared * np.sqrt(correction).T[..., None],
+        finite_correction=np.vstack([correction, np.ones(counts.shape[1])]),
+    )
 
 
 def _with_offsets(evidence: Evidence, offsets: list[Offsets | None], max_replicates: int | None) -> Evidence:
@@ -180,8 +219,7 @@ def _weighted(column: Column) -> Estimate:
     mean, residuals = column.moments(precisions)
     usual = np.append(column.total(variances) / np.maximum(column.counts, 1), variances.mean())
     weight = np.maximum(usual[:-1], 1e-200) * column.total(precisions)
-    none = np.zeros(len(mean), dtype=bool)
-    return Estimate(mean, residuals, weight, usual, usual, none, none, 0)
+    return Estimate.plain(mean, residuals, weight, usual, 0)
 
 
 def _joined(
@@ -195,7 +233,7 @@ def _joined(
         residuals = np.zeros(seen.T.shape)
         residuals[seen.T] = np.concatenate([metric.residuals for metric in found])
         correlation = clear_correlation(residuals.T, np.maximum(shared - 1, 0).sum(0))
-    centre, spread = column_moments(np.where(each("apart"), np.nan, each("mean")))
+    centre, spread = column_moments(np.where(each("wild"), np.nan, each("mean")))
     root = np.sqrt(np.maximum(tally.counts, 1))
     return Evidence(
         arms=tally.arms,
@@ -205,7 +243,11 @@ def _joined(
         expected=each("expected"),
         correlation=correlation,
         overlap=shared / (root[:, :, None] * root[:, None, :]),
-        apart=each("apart"),
+        wild=each("wild"),
+        shift=each("shift"),
+        shift_variance=each("shift_variance"),
+        rare=each("rare"),
+        support=each("support"),
         unsure=np.any(each("unsure"), axis=1),
         source=each("source"),
         freedom=each("freedom"),

@@ -1,4 +1,4 @@
-"""Values that a normal law does not explain: wild ones, and jumps."""
+"""Values that a normal law does not explain: arms beyond a cliff, and jumps among an arm's repeats."""
 
 from typing import NamedTuple
 
@@ -15,15 +15,14 @@ def tame_range(values: np.ndarray, resolution: float) -> tuple[float, float]:
         return (levels[0], levels[-1]) if len(levels) else (0.0, 0.0)
     span = max(len(levels) // 3, 2)
     low = int((levels[span:] - levels[:-span]).argmin())
-    high, gaps = low + span, np.diff(levels)
+    high = low + span
+    gaps = np.diff(levels)
     farthest = constants.WILD_DISTANCE * max(levels[high] - levels[low], resolution)
-    least, most = levels[low] - farthest, levels[high] + farthest
+    too_far = (levels < levels[low] - farthest) | (levels > levels[high] + farthest)
     for _ in range(2):  # Growing on one side can bridge a gap on the other.
-        above = (gaps[high:] > _cliff(levels[high:-1] - levels[low], resolution)) | (
-            levels[high + 1 :] > most
-        )
+        above = (gaps[high:] > _cliff(levels[high:-1] - levels[low], resolution)) | too_far[high + 1 :]
         high += int(np.append(above, True).argmax())
-        below = (gaps[:low] > _cliff(levels[high] - levels[1 : low + 1], resolution)) | (levels[:low] < least)
+        below = (gaps[:low] > _cliff(levels[high] - levels[1 : low + 1], resolution)) | too_far[:low]
         low -= int(np.append(below[::-1], True).argmax())
     return levels[low], levels[high]
 
@@ -32,50 +31,50 @@ def _cliff(extent: np.ndarray | float, resolution: float) -> np.ndarray:
     return np.maximum(constants.CLIFF_EXTENTS * extent, constants.CLIFF_TOLERANCES * resolution)
 
 
-def wild_values(column: Column, resolution: float) -> np.ndarray:
-    """Which values lie beyond a cliff from the arms' main cluster, and far beyond the noise."""
-    low, high = tame_range(column.first(), resolution)
-    beyond = np.maximum(low - column.values, column.values - high)
-    wild = beyond > _cliff(high - low, resolution)
-    if wild.any():
-        slots, steps = column.steps()
-        usual = column.total(~wild)[slots] > 0
-        wild &= beyond > _cliff(2 * np.median(steps[usual]), resolution) if usual.sum() > 2 else True
-    return wild
-
-
-class Jumps(NamedTuple):
-    """Changes between repeats that are far beyond their arm's usual scatter."""
-
-    size: np.ndarray  # n + 1: the jump that each arm, and last a new one, may make
-    seen: int  # those of at least half the largest size
+class Outliers(NamedTuple):
+    wild: np.ndarray  # n: the arms whose usual value lies beyond a cliff from the others'
+    jumps: np.ndarray  # for each value: how far it lies from its arm's usual one if it is a jump, and else 0
+    scale: np.ndarray  # n: the scatter that each arm's values were judged by
     unsure: np.ndarray  # n: the arms that jumped, with too few repeats to tell that from a large noise
 
 
-def find_jumps(column: Column, tame: np.ndarray, resolution: float) -> Jumps:
-    """The jumps at the ``n`` ``tame`` arms.
+def find_outliers(column: Column, stated: float, resolution: float) -> Outliers:
+    """A value is a jump if its z-score, from its arm's median and the median step between repeats, is large.
 
-    An arm with less scatter than the one that jumped gets a smaller one.
+    Both are robust, so the value is in effect held out of its own test.
     """
     size = len(column.counts)
+    usual = _usual_values(column)
+    low, high = tame_range(usual, resolution)
+    beyond = np.fmax(low - usual, usual - high)
     slots, steps = column.steps()
-    slots, steps = slots[tame[slots]], steps[tame[slots]]
-    none = Jumps(np.zeros(size + 1), 0, np.zeros(size, dtype=bool))
-    if len(steps) < 3:
-        return none
+    tame_steps = steps[beyond[slots] <= 0]
     # The median step of normal noise is 0.95 of its standard deviation.
-    pooled, counts = max(float(np.median(steps)), 1e-6 * resolution), np.bincount(slots, minlength=size)
+    pooled = float(np.median(tame_steps)) if len(tame_steps) > 2 else np.sqrt(stated)
+    wild = beyond > _cliff(np.fmax(high - low, 2 * pooled), resolution)
+    if np.isnan(pooled) or not len(steps):
+        none = np.zeros(size, dtype=bool)
+        return Outliers(wild, np.zeros(len(column.values)), np.full(size, resolution), none)
+    counts = np.bincount(slots, minlength=size)
     own = counts * (counts >= constants.OWN_SCATTER_STEPS)
-    usual = (own * lower_medians(slots, steps, size) + 2 * pooled) / (own + 2)
-    # A scale from few steps may be too small by chance.
-    doubt = 1 + 6 / np.where(own > 0, own, len(steps))
-    jumped = steps > constants.JUMP * (usual * doubt)[slots]
-    if not jumped.any():
-        return none
-    largest, relative = steps[jumped].max(), (steps / usual[slots])[jumped].max()
-    count = (int((steps[jumped] > largest / 2).sum()) + 1) // 2  # A spike is a step up, and one down.
-    unsure = (np.bincount(slots[jumped & (steps > largest / 2)], minlength=size) > 0) & (own == 0)
-    return Jumps(np.minimum(largest, relative * np.append(usual, pooled)), count, unsure)
+    scale = (own * lower_medians(slots, steps, size) + 2 * pooled) / (own + 2)
+    scale *= 1 + constants.OWN_SCATTER_STEPS / np.where(
+        own > 0, own, len(steps)
+    )  # It may be small by chance.
+    scale = np.maximum(scale, max(resolution / 2, rounding_step(column.values)))
+    distance = column.values - usual[column.slots]
+    z_scores = np.abs(distance) / np.fmax(scale[column.slots], column.errors)
+    jumped = (z_scores > constants.JUMP) & ~wild[column.slots]
+    return Outliers(wild, distance * jumped, scale, (column.total(jumped) > 0) & (own == 0))
+
+
+def _usual_values(column: Column) -> np.ndarray:
+    """``n``: each arm's median, or NaN. Of two middle values, it is the one nearer to the other arms'."""
+    if column.counts.max(initial=0) <= 1:
+        return column.first()
+    lower, upper = column.middle_values()
+    typical = np.nanmedian(np.append(lower, upper))
+    return np.where(np.abs(lower - typical) <= np.abs(upper - typical), lower, upper)
 
 
 def rounding_step(values: np.ndarray) -> float:
@@ -85,5 +84,6 @@ def rounding_step(values: np.ndarray) -> float:
     levels = np.unique(values)
     if not 2 <= len(levels) <= min(constants.FEW_LEVELS, 2 * len(values) // 3):
         return 0.0
-    multiples = (levels - levels[0]) / (step := float(np.diff(levels).min()))
+    step = float(np.diff(levels).min())
+    multiples = (levels - levels[0]) / step
     return step if np.allclose(multiples, multiples.round(), rtol=0, atol=1e-4) else 0.0

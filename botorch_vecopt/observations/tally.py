@@ -56,18 +56,26 @@ class Column:
         """Each arm's sum of one number per value."""
         return np.bincount(self.slots, numbers, len(self.counts))
 
-    def first(self) -> np.ndarray:
-        """Each arm's first value, or NaN."""
+    def first(self, among: np.ndarray | slice = slice(None)) -> np.ndarray:
+        """Each arm's first value ``among`` these, or NaN."""
         first = np.full(len(self.counts), np.nan)
-        first[self.slots[::-1]] = self.values[::-1]
+        first[self.slots[among][::-1]] = self.values[among][::-1]
         return first
+
+    def middle_values(self) -> tuple[np.ndarray, np.ndarray]:
+        """Each arm's lower and upper median, or NaN."""
+        ordered = np.append(_sorted_within(self.slots, self.values, len(self.counts)), np.nan)
+        starts = self.counts.cumsum() - self.counts
+        lower = np.where(self.counts > 0, starts + (self.counts - 1) // 2, -1)
+        upper = np.where(self.counts > 0, starts + self.counts // 2, -1)
+        return ordered[lower], ordered[upper]
 
     def moments(self, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Each arm's weighted mean, and each value's deviation from it.
 
         Exact repeats deviate by exactly 0.
         """
-        first = self.first()
+        first = self.first(weights > 0)
         shifted = self.values - first[self.slots]
         shift = self.total(weights * shifted) / np.maximum(self.total(weights), 1e-300)
         return first + shift, shifted - shift[self.slots]
@@ -82,8 +90,12 @@ class Column:
 def lower_medians(groups: np.ndarray, numbers: np.ndarray, size: int) -> np.ndarray:
     """The lower median of the numbers in each of ``size`` groups, or 0 for an empty one."""
     counts = np.bincount(groups, minlength=size)
+    ordered = np.append(_sorted_within(groups, numbers, size), 0)
+    return np.where(counts > 0, ordered[counts.cumsum() - counts + (counts - 1) // 2], 0)
+
+
+def _sorted_within(groups: np.ndarray, numbers: np.ndarray, size: int) -> np.ndarray:
+    """The numbers by group, and rising within each."""
     order = numbers.argsort()
     # Small integers get a radix sort, which makes this several times faster than `np.lexsort`.
-    order = order[groups[order].astype(np.min_scalar_type(size)).argsort(kind="stable")]
-    ordered = np.append(numbers[order], 0)
-    return np.where(counts > 0, ordered[counts.cumsum() - counts + (counts - 1) // 2], 0)
+    return numbers[order[groups[order].astype(np.min_scalar_type(size)).argsort(kind="stable")]]

@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 
 from botorch_vecopt.order.pareto import nondominated
+from botorch_vecopt.problem.goal import Goal
 
 
 @dataclass(frozen=True)
@@ -17,7 +18,7 @@ class Draws:
     The first ``num_drawn`` vary from draw to draw. Any others stand at an optimistic corner.
     """
 
-    num_facets: int
+    goal: Goal
     mean: Tensor  # M × R
     deviation: Tensor  # M × R
     centre: Tensor  # M × R: the mean, or the corner
@@ -27,11 +28,16 @@ class Draws:
     eligible: Tensor  # num_drawn: the arms that may be returned
     preferred: Tensor | None  # num_drawn: if given, any other arm is returned only where it is needed
     inflation: float = 1.0  # the factor on the errors
-    # If the metrics are bounded: the 2 × num_drawn × T limits on their errors, and the R × T map to scores
-    room: tuple[Tensor, Tensor] | None = None
+    limits: Tensor | None = None  # 2 × num_drawn × T: on the metrics' errors, if those are bounded
+    rare_errors: Tensor | None = None  # S × num_drawn × T: see `RareEvents`
+    returned: Tensor | None = None  # A: the answer that those are to count against
 
     def __len__(self) -> int:
         return len(self.score_errors)
+
+    @property
+    def num_facets(self) -> int:
+        return self.goal.num_facets
 
     @property
     def num_drawn(self) -> int:
@@ -41,15 +47,36 @@ class Draws:
         return replace(self, inflation=inflation)
 
     def head(self, count: int) -> Self:
-        return replace(self, metric_errors=self.metric_errors[:count], score_errors=self.score_errors[:count])
+        return replace(
+            self,
+            metric_errors=self.metric_errors[:count],
+            score_errors=self.score_errors[:count],
+            rare_errors=None if self.rare_errors is None else self.rare_errors[:count],
+        )
+
+    def against(self, answer: Tensor) -> Self:
+        """These draws, in which rare values only harm the ``A`` arms of ``answer``, and only help the others.
+
+        Else a rival that was seldom evaluated would seem worse for what it has had no chance to show.
+        """
+        if self.rare_errors is None or self.returned is answer:
+            return self
+        return replace(self, returned=answer)
 
     @cached_property
     def values(self) -> Tensor:
         """``S × M × R``."""
         values = torch.add(self.centre, self.score_errors, alpha=self.inflation)
-        if self.room is not None:
-            (limits, rows), errors = self.room, self.inflation * self.metric_errors
-            values[:, : self.num_drawn] += (errors.clamp(*limits) - errors) @ rows.T
+        drawn = values[:, : self.num_drawn]
+        if self.limits is not None:
+            errors = self.inflation * self.metric_errors
+            drawn += (errors.clamp(*self.limits) - errors) @ self.goal.rows.T
+        if self.rare_errors is not None:
+            errors = self.inflation * self.rare_errors
+            if self.returned is not None:
+                favoured = torch.ones_like(errors[0, :, :1]).index_fill(0, self.returned, -1)
+                errors = errors * (errors * self.goal.directions * favoured >= 0)
+            drawn += errors @ self.goal.rows.T
         return values
 
     @cached_property

@@ -46,6 +46,11 @@ class Improvement:
         weightings = Regret(goal).weightings[:, :_WEIGHTINGS]
         return cls(goal, weightings, facets[front] if front.any() else facets.amin(0)[None])
 
+    @property
+    def best(self) -> Tensor:
+        """``J``: the front's best sum under each weighting."""
+        return (self.front @ self.weightings).amax(0)
+
     def expecting(self, mean: Tensor) -> Self:
         """As if points with the ``n × T`` estimates ``mean`` had been evaluated too."""
         facets, margins = self.goal.scores(mean).tensor_split([self.goal.num_facets], dim=1)
@@ -64,7 +69,7 @@ class Improvement:
         sizes = [facets, len(goal.constraint_bounds), self.weightings.shape[1]]
         own, limited, sums = (mean @ rows.T).split(sizes, dim=1)
         variances = ((rows @ covariance) * rows).sum(-1).clamp_min(_LEAST_VARIANCE).split(sizes, dim=1)
-        leads, spreads = sums - (self.front @ self.weightings).amax(0), variances[2]
+        leads, spreads = sums - self.best, variances[2]
         weights = torch.full_like(leads[0], -math.log(sizes[2]))
         # n × F × N. A point escapes by its likeliest facet, and the least likely escape decides.
         excess = own[:, None] - self.front

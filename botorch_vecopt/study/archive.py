@@ -20,6 +20,7 @@ class Archive(Storable):
     retracted: tuple[Retracted, ...] = ()  # the values that were taken back, or replaced
     started: tuple[int, ...] = ()  # the arms that `Study.optimize` is running
     deaths: tuple[int, ...] = ()  # those that it ran when a process died
+    order: int | None = None  # the seed of the examples' order, or None to take them as they are numbered
 
     def without(self, kept: np.ndarray, records: Records) -> Self:
         """For the records with only the rows in the ``N`` mask ``kept``."""

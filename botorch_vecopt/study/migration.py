@@ -42,6 +42,8 @@ def upgraded(content: dict[str, Any], version: int) -> SavedStudy:
             retracted=tuple(map(tuple, archive["retracted"])),
             started=tuple(ledger["started"]),
             deaths=tuple(ledger["deaths"]),
+            # These versions took examples as they are numbered, which a test set that is under way keeps.
+            order=None if content["problem"]["noise"].get("max_replicates") else content["problem"]["seed"],
         ),
     )
 

@@ -20,7 +20,7 @@ from botorch_vecopt.engine.standing import WITHHELD, having
 from botorch_vecopt.study.archive import Archive
 from botorch_vecopt.study.checkpoint import ConflictError
 from botorch_vecopt.study.outcomes import InfiniteValueError
-from botorch_vecopt.study.telling import replicate_numbers
+from botorch_vecopt.study.replicates import replicate_numbers
 from botorch_vecopt.study.workers import Workers, uninterrupted
 
 _log = logging.getLogger("botorch_vecopt")
@@ -134,7 +134,9 @@ class Runner:
         if self._paired:
             self._replicates = {future: self._replicates[future] for future in self._running}
             running = [(other, self._replicates[future]) for future, other in self._running.items()]
-            arguments += replicate_numbers(self._engine.records, np.array([arm]), running).tolist()
+            arguments += replicate_numbers(
+                self._engine, self._study._archive.order, np.array([arm]), running
+            ).tolist()
         try:
             future = self._workers.submit(self._function, *arguments)
         except BrokenExecutor as error:  # A worker died just now. `_collect` deals with it.

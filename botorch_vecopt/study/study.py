@@ -25,10 +25,11 @@ from botorch_vecopt.study import checkpoint as checkpoints
 from botorch_vecopt.study.archive import Archive
 from botorch_vecopt.study.outcomes import check_pairing, read_outcomes
 from botorch_vecopt.study.pools import Pool, read_pool
+from botorch_vecopt.study.replicates import replicate_numbers
 from botorch_vecopt.study.runner import Runner
 from botorch_vecopt.study.saving import SavedStudy
 from botorch_vecopt.study.sheets import Layout, is_sheet, issue
-from botorch_vecopt.study.telling import read_blocks, replicate_numbers, tell_rows, tell_sheet
+from botorch_vecopt.study.telling import read_blocks, tell_rows, tell_sheet
 from botorch_vecopt.study.workers import workers_for
 from botorch_vecopt.surrogates.external import Factory
 
@@ -108,7 +109,6 @@ class Study:
     ) -> None:
         self._arms = read_pool(pool, targets)
         self._device = pool.device if isinstance(pool, torch.Tensor) else torch.device("cpu")
-        self._archive = Archive()
         question = Question(parameters=self._arms.parameters).revised(
             objectives=objectives,
             epsilon=epsilon,
@@ -128,6 +128,7 @@ class Study:
             max_replicates=max_replicates,
         )
         question = question.seeded()
+        self._archive = Archive(order=question.seed)
         self._engine = Engine(question, self._arms.domain_for_new(question, None, self._device))
 
     @property
@@ -213,8 +214,11 @@ class Study:
         return self._layout.table(runs, arms, np.nan)
 
     def replicates(self, arms: Any) -> np.ndarray:
-        """The number of each of these evaluations among its arm's, from 0, to use as a seed and a block."""
-        return replicate_numbers(self._engine.records, self._positions(arms))
+        """A number for each of these evaluations, to use as its seed or example, and as its block.
+
+        All arms get the same numbers in the same order: 0, 1, 2 and so on, shuffled under ``max_replicates``.
+        """
+        return replicate_numbers(self._engine, self._archive.order, self._positions(arms))
 
     def tell(self, arms: Any, Y: Any = None, sem: Any = None, *, block: Any = None) -> None:
         """Record results, in any order, for arms that were asked or not.
@@ -342,7 +346,7 @@ class Study:
             checkpoint: A file to `save` to after every result.
             progress: Whether to show a progress bar.
             parameters: Whether ``fn`` takes the arm's row of `pool`, as a dict, in place of its position.
-            paired: Whether ``fn`` also takes the evaluation's number among its arm's, from 0, to use as its
+            paired: Whether ``fn`` also takes the evaluation's number from `replicates`, to use as its
                 seed, fold or example. That number is its block.
         """
         if not callable(fn):

@@ -1,7 +1,6 @@
 """Results on their way into a study. Everything is checked before anything changes."""
 
 import warnings
-from collections import Counter
 from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
@@ -135,29 +134,3 @@ def read_blocks(given: Any, count: int) -> list[Any]:
     if isinstance(given, dict | set) or dimensions > 1 or len(labels := list(given)) != count:
         raise ValueError(f"block must be one label, or a list with one for each of the {count} rows.")
     return given.tolist() if isinstance(given, Tensor) else labels
-
-
-def replicate_numbers(
-    records: Records, arms: np.ndarray, running: list[tuple[int, int]] | None = None
-) -> np.ndarray:
-    """For each of ``arms``, the lowest number that none of its results, failures or ``running`` calls has.
-
-    A row with no number for its block takes the lowest of those. Unless the numbers of the running calls are
-    given, so does each earlier pending request.
-    """
-    numbers = np.empty(len(arms), dtype=int)
-    waiting = Counter(arm for arm, _ in records.pending)
-    settled = records.unsuccessful | ~np.isnan(records.values).any(1)
-    for arm in np.unique(arms).tolist():
-        wanted = int((arms == arm).sum())
-        codes = records.blocks[settled & (records.arms == arm)].tolist()
-        labels = [records.labels[code] for code in codes if code >= 0]
-        taken = [label for label in labels if isinstance(label, int)]
-        skipped = len(codes) - len(taken)
-        if running is None:
-            skipped += max(waiting[arm] - wanted, 0)
-        else:
-            taken += [number for other, number in running if other == arm]
-        free = np.setdiff1d(np.arange(len(taken) + skipped + wanted), taken)
-        numbers[arms == arm] = free[skipped : skipped + wanted]
-    return numbers

@@ -42,11 +42,17 @@ class Data:
     tally: Tally
     resolution: np.ndarray  # T: the smallest difference that matters in each metric
     directions: Tensor  # T: see `Goal.directions`
+    left: np.ndarray | None = None  # K × T: the evaluations that each arm has left, if they are finite
+    jumps_apart: bool = True  # see `Reading`
     models: dict[Any, Any] = field(default_factory=dict)  # what a surrogate has built from these very data
 
     @cached_property
     def evidence(self) -> Evidence:
-        return fold(self.tally, self.problem.noise, self.resolution)
+        arms = self.tally.arms
+        by_level = self.domain.has_features and np.isnan(self.problem.noise.variance).any()
+        levels = self.domain.levels[arms] if by_level else None
+        left = None if self.left is None else self.left[arms]
+        return fold(self.tally, self.problem.noise, self.resolution, levels, left, self.jumps_apart)
 
 
 class Surrogate(ABC):
@@ -55,6 +61,8 @@ class Surrogate(ABC):
     form: ClassVar[Form]
     #: Whether the surrogate learns from the run's own results, and so needs an initial design and repeats.
     learns: ClassVar[bool] = True
+    #: Whether it models the arms' usual values, to which their jumps are then added.
+    jumps_apart: ClassVar[bool] = True
 
     @property
     def fingerprint(self) -> str:
@@ -80,9 +88,9 @@ class Surrogate(ABC):
     def belief(self, data: Data, evidence: Evidence, fit: Fit | None) -> Belief:
         """The law of the metrics at all of the domain's arms."""
 
-    def finest_scales(self, data: Data, fit: Fit | None) -> Tensor | None:
-        """``d``: the shortest distance along each feature over which the metrics vary, if it is known."""
-        return None
+    def roughness(self, data: Data, fit: Fit | None) -> np.ndarray:
+        """``T``: the standard deviation of what an arm does not share with even its nearest neighbour."""
+        return np.zeros(len(data.resolution))
 
     def predictor(self, data: Data, evidence: Evidence, fit: Fit | None) -> Predictor:
         """Predictions beyond the domain's arms. Only a smooth surrogate is asked for them."""

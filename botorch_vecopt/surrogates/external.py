@@ -29,6 +29,7 @@ class FactorySurrogate(Surrogate):
     """A model that the user's function builds anew from the data. Nothing of it is stored."""
 
     form = "smooth"
+    jumps_apart = False
     factory: Factory
 
     def max_arms(self, num_metrics: int) -> float:
@@ -64,7 +65,7 @@ class FactorySurrogate(Surrogate):
 
     def belief(self, data: Data, evidence: Evidence, fit: Fit | None) -> Belief:
         belief = model_belief(self._model(data), data.domain.one_hot(data.domain.features))
-        unmodelled = evidence.apart | ~evidence.seen.all(1, keepdims=True)
+        unmodelled = evidence.wild | ~evidence.seen.all(1, keepdims=True)
         return with_own_effects(
             belief, evidence, data.resolution, evidence.seen & unmodelled | evidence.exact
         )
@@ -86,6 +87,7 @@ class FittedSurrogate(Surrogate):
 
     form = "smooth"
     learns = False
+    jumps_apart = False
     fitted: Belief
     digest: str  # of the model
 
@@ -100,4 +102,4 @@ class FittedSurrogate(Surrogate):
         belief = self.fitted
         if not evidence.seen.any(0).all():  # The model hides its data.
             return belief
-        return with_own_effects(belief, evidence, data.resolution, evidence.apart)
+        return with_own_effects(belief, evidence, data.resolution, evidence.wild)

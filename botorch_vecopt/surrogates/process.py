@@ -1,6 +1,5 @@
 """The package's own Gaussian process as a surrogate."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cache, partial
 
@@ -10,16 +9,17 @@ from torch import Tensor
 
 from botorch_vecopt.constants import REFIT_GROWTH, STRATA
 from botorch_vecopt.models.calibration import basis_for, condition, warped
-from botorch_vecopt.models.conditioning import Conditioned
+from botorch_vecopt.models.conditioning import Conditioned, OnPool
 from botorch_vecopt.models.learning import Fit, data_size, learn
 from botorch_vecopt.models.linalg import own_products
+from botorch_vecopt.models.low_rank import LowRankOnPool
 from botorch_vecopt.models.prior import Structure
 from botorch_vecopt.observations.evidence import Evidence
 from botorch_vecopt.surrogates.base import Data, Predictor, Surrogate
 from botorch_vecopt.surrogates.beliefs.base import Belief
 from botorch_vecopt.surrogates.beliefs.gaussian_process import GaussianProcessBelief, pool_posterior
 from botorch_vecopt.surrogates.beliefs.mixture import MixtureBelief
-from botorch_vecopt.surrogates.beliefs.own_effects import with_arms_apart
+from botorch_vecopt.surrogates.beliefs.own_effects import with_wild_arms
 
 MAX_DISTINCT, _MAX_COUPLED_ENTRIES = 5000, 12_000
 
@@ -72,31 +72,31 @@ class ProcessSurrogate(Surrogate):
         structure = self._structure(data)
         tame = _tamed(data, evidence)
         mode = fit.prior(structure, features.device, None)
-        directions = data.directions
-        no_widening = np.stack([np.ones_like(fit.spread), fit.widening[1]])
-        separable = not (self.num_latents or evidence.correlated)
-        basis = cache(lambda: basis_for(mode, features, tame.typical()))
+        likely = tame.typical()
+        basis = cache(lambda: basis_for(mode, features, likely))
+        on_scale = cache(lambda: warped(mode, features[likely.arms], likely, basis()))
 
-        def under(seen: Evidence) -> Callable[[np.ndarray, int | None], Belief]:
-            """Gives the belief for some widths and a component, or the mode. Each is conditioned once."""
-            on_scale = cache(lambda: warped(mode, features[seen.arms], seen, basis()))
-            priors = partial(fit.prior, structure, features.device)
-            posterior = cache(lambda index: pool_posterior(priors(index), features, on_scale(), basis()))
-            return lambda widths, index: GaussianProcessBelief(
-                seen, posterior(index), mode.warp, widths, directions
+        @cache
+        def posterior(component: int | None) -> OnPool | LowRankOnPool:
+            return pool_posterior(
+                fit.prior(structure, features.device, component), features, on_scale(), basis()
             )
 
-        likely = under(tame.typical())
-        cautious = likely if np.array_equal(tame.single, tame.expected) else under(tame)
-        typical = cache(partial(likely, no_widening, None))
-        unwidened = partial(MixtureBelief, STRATA, partial(likely, no_widening), typical, separable)
-        whole = MixtureBelief(STRATA, partial(cautious, fit.widening), typical, separable, unwidened)
-        return with_arms_apart(whole, evidence)
+        def unwidened(component: int | None) -> Belief:
+            widths = np.stack([np.ones_like(fit.spread), fit.widening[1]])
+            return GaussianProcessBelief(likely, posterior(component), mode.warp, widths, data.directions)
 
-    def finest_scales(self, data: Data, fit: Fit | None) -> Tensor | None:
+        def widened(component: int) -> Belief:
+            return GaussianProcessBelief(tame, posterior(component), mode.warp, fit.widening, data.directions)
+
+        separable = not (self.num_latents or evidence.correlated)
+        typical = cache(partial(unwidened, None))
+        estimates = partial(MixtureBelief, STRATA, unwidened, typical, separable)
+        return with_wild_arms(MixtureBelief(STRATA, widened, typical, separable, estimates), evidence)
+
+    def roughness(self, data: Data, fit: Fit | None) -> np.ndarray:
         assert fit is not None
-        prior = fit.prior(self._structure(data), data.domain.features.device, None)
-        return prior.covar_module.latent.finest_scales
+        return fit.spread * np.exp(np.array(STRATA) @ fit.components[:, 0] / 2)
 
     def predictor(self, data: Data, evidence: Evidence, fit: Fit | None) -> Predictor:
         """Only the smooth part counts. Each new point's own effect would never let a search end."""

@@ -8,7 +8,7 @@ from botorch_vecopt.surrogates.base import Data, Surrogate
 from botorch_vecopt.surrogates.beliefs.base import Belief
 from botorch_vecopt.surrogates.beliefs.independent import IndependentBelief
 from botorch_vecopt.surrogates.beliefs.linear import LinearBelief, linear_basis
-from botorch_vecopt.surrogates.beliefs.own_effects import with_arms_apart
+from botorch_vecopt.surrogates.beliefs.own_effects import with_wild_arms
 
 
 @dataclass(frozen=True)
@@ -32,4 +32,4 @@ class LinearSurrogate(Surrogate):
 
     def belief(self, data: Data, evidence: Evidence, fit: Fit | None) -> Belief:
         tame = evidence.tamed(data.directions.cpu().numpy())
-        return with_arms_apart(LinearBelief(tame, linear_basis(data.domain)), evidence)
+        return with_wild_arms(LinearBelief(tame, linear_basis(data.domain)), evidence)

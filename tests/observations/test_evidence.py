@@ -67,7 +67,7 @@ def test_a_wild_value_moves_its_own_mean_and_nothing_else(wild, rows):
     before = folded(arms, values)
     values[rows, 0] = wild
     after = folded(arms, values)
-    assert after.values[3, 0] == pytest.approx(values[3::10, 0].mean()) and after.apart.sum() == 1
+    assert after.values[3, 0] == pytest.approx(values[3::10, 0].mean()) and after.wild.sum() == 1
     np.testing.assert_allclose(after.variance, before.variance, rtol=0.15)
     np.testing.assert_allclose(after.spread, before.spread, rtol=0.15)
 

@@ -159,6 +159,8 @@ class Regret(Guarantee):
         rows = weights @ goal.rows[:facets]
         errors = draws.metric_errors.new_zeros(len(draws), len(draws.mean), rows.shape[1])
         errors[:, : draws.num_drawn] = draws.metric_errors
+        if draws.rare_errors is not None:
+            errors[:, : draws.num_drawn] += draws.rare_errors
         deviation = ((errors[:, first] - errors[:, second]) * rows).sum(-1).square().mean(0).sqrt()
         margin = ((draws.mean[second] - draws.mean[first])[:, :facets] * weights).sum(1)
         if goal.constrained:

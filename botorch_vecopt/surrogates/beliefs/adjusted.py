@@ -118,3 +118,16 @@ def with_offset(belief: Belief, variance: np.ndarray) -> Belief:
     if not variance.any():
         return belief
     return belief.mapped(lambda part: AdjustedBelief(part, common=part.mean.new_tensor(variance)))
+
+
+def with_jumps(belief: Belief, evidence: Evidence) -> Belief:
+    """``belief`` about the arms' usual values, with what their jumps add to their means."""
+    if not evidence.shift.any():
+        return belief
+
+    def shifted(part: Belief) -> Belief:
+        shift = torch.zeros_like(part.mean)
+        shift[evidence.arms] = shift.new_tensor(evidence.shift)
+        return AdjustedBelief(part, shift=shift)
+
+    return belief.mapped(shifted)

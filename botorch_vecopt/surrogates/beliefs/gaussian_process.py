@@ -28,7 +28,8 @@ def pool_posterior(
 class GaussianProcessBelief(EvidenceNoise, Belief):
     """A `pool_posterior` in the metrics' own units, in time and memory linear in the arms.
 
-    ``widths`` is the result of `calibration.widening`, if the posterior is to be widened.
+    ``widths`` is the result of `calibration.widening`, if the posterior is to be widened. At measured arms,
+    any doubt that the ``evidence`` has about their noise widens it.
 
     Where the ``warp`` is skewed, the belief is a normal law about the posterior's median. At arms never
     measured it matches the tail that could put them on the front: the upper one for a metric whose entry in
@@ -62,6 +63,7 @@ class GaussianProcessBelief(EvidenceNoise, Belief):
         up, down = (warp.secant(median, side * reach) for side in (1, -1))
         slope = torch.maximum(up * (directions >= 0), down * (directions <= 0))
         self._stretch = ~exact * factors * slope
+        self._stretch[self._arms] *= median.new_tensor(evidence.widening)
         self.covariance = plain * self._stretch[:, :, None] * self._stretch[:, None, :]
         self.mean[exact] = median.new_tensor(np.nan_to_num(evidence.values))[self._slots][exact]
 

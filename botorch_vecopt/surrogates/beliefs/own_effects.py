@@ -20,7 +20,7 @@ def own_effect_belief(base: Belief, evidence: Evidence, own: np.ndarray, pinned:
         own: ``T``: the effects' variances.
         pinned: ``n × T``: the evidence's entries that rest on their own measurements alone.
     """
-    noise = evidence.variance
+    noise = evidence.typical().variance
     # The share of the way from the model to the measurement that the arm moves.
     gain = np.where(pinned, 1, evidence.seen * own / np.maximum(own + noise, TINY**2))
 
@@ -33,16 +33,16 @@ def own_effect_belief(base: Belief, evidence: Evidence, own: np.ndarray, pinned:
         base,
         kept=at_all_arms(1 - gain, 1),
         shift=at_all_arms(gain * np.nan_to_num(evidence.values), 0),
-        own=at_all_arms(np.where(evidence.seen, gain * noise, own), own),
+        own=at_all_arms(np.where(evidence.seen, gain * evidence.variance, own), own),
         evidence=evidence,
     )
 
 
-def with_arms_apart(base: Belief, evidence: Evidence) -> Belief:
+def with_wild_arms(base: Belief, evidence: Evidence) -> Belief:
     """A model of the tame values, in which the arms with wild ones keep their raw means."""
-    if not evidence.apart.any():
+    if not evidence.wild.any():
         return base
-    return base.mapped(lambda part: own_effect_belief(part, evidence, 0 * evidence.spread, evidence.apart))
+    return base.mapped(lambda part: own_effect_belief(part, evidence, 0 * evidence.spread, evidence.wild))
 
 
 def with_own_effects(base: Belief, evidence: Evidence, resolution: np.ndarray, pinned: np.ndarray) -> Belief:
@@ -56,7 +56,7 @@ def with_own_effects(base: Belief, evidence: Evidence, resolution: np.ndarray, p
     # A residual is smaller than the noise by what the model has taken from that arm's own values.
     noise = np.maximum(typical.variance - explained, typical.variance / 10) / evidence.spread**2
     found = []
-    for t, used in enumerate((evidence.seen & ~evidence.apart).T):
+    for t, used in enumerate((evidence.seen & ~evidence.wild).T):
         grid = own_effect_grid(resolution[t] / evidence.spread[t])
         total = grid[:, None] + noise[used, t]
         weights = softmax(-(residuals[used, t] ** 2 / total + np.log(total)).sum(1) / 2)
