@@ -26,6 +26,7 @@ SUITES = [
 def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
     parser.add_argument("suites", nargs="+", choices=SUITES)
+    parser.add_argument("--tables", nargs="+", help="only these of the suites' tables, by their names")
     parser.add_argument("--data", help="the folder of benchmark tables (default: ../shared/data)")
     parser.add_argument("--quick", action="store_true", help="one run a cell, printed and not written")
     parser.add_argument("--fresh", action="store_true", help="forget these suites' earlier runs")
@@ -40,6 +41,8 @@ def main() -> None:
 
     suites = [importlib.import_module(f"benchmarks.suites.{name}") for name in options.suites]
     reports = [report for suite in suites for report in suite.REPORTS]
+    if options.tables:
+        reports = [report for report in reports if report.name in options.tables]
     cells = [cell for report in reports for cell in report.cells]
     warnings.simplefilter("ignore")
     logging.disable(logging.WARNING)

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from scipy.special import expit, ndtr
 
-from benchmarks import structured
+from benchmarks import structured, unseen
 from benchmarks.cases import Case, finished
 from benchmarks.tables import smooth
 from botorch_vecopt import Cone
@@ -202,11 +202,13 @@ FAMILIES = {
         *structured.FAMILIES,
     )
 }
+UNSEEN = {make.__name__: make for make in unseen.FAMILIES}
 
 
 def case_of(family: str, seed: int) -> Case:
     """Each family has tables of its own."""
-    return FAMILIES[family](seed + 10**6 * list(FAMILIES).index(family))
+    makers = FAMILIES | UNSEEN
+    return makers[family](seed + 10**6 * list(makers).index(family))
 
 
 def family_run(seed: int, family: str, delta: float = 0.05, offset: int = 0) -> dict[str, Any]:

@@ -135,8 +135,9 @@ def own_run(
     return report | {"listed": list(map(bench.point, result.shortlist(3).to_frame().to_dict("records")))}
 
 
-def certificate_run(seed: int, problem: str) -> dict:
+def certificate_run(seed: int, problem: str, offset: int = 0) -> dict:
     """The regret certificate at ε = 0.1 standard deviations, judged against the whole space."""
+    seed += offset
     bench = _Bench(landscape(problem), seed)
     study = _study(
         bench, 240, cone=bench.problem.cone, epsilon=bench.problem.spread / 10, guarantee="regret", seed=seed
@@ -148,15 +149,14 @@ def certificate_run(seed: int, problem: str) -> dict:
     return {"evaluations": result.num_evaluations, "certified": result.certified, "right": right}
 
 
-def bumpy_run(seed: int, problem: str) -> dict:
+def bumpy_run(seed: int, problem: str, offset: int = 0) -> dict:
     """Default settings, judged against the known optimum. Odd seeds have a noise of ε / 5."""
+    seed += offset
     kind, arguments, epsilon = BUMPY[problem]
     function = getattr(synthetic, kind)(**arguments)
     space = Space({f"x{k}": tuple(ends) for k, ends in enumerate(function.bounds.T.tolist())})
-    study, generator = (
-        Study(space, ["-y"], epsilon, seed=seed),
-        np.random.default_rng(seed),
-    )
+    study = Study(space, ["-y"], epsilon, seed=seed)
+    generator = np.random.default_rng(seed)
 
     def truth(arms):
         return function.evaluate_true(torch.tensor(study.pool.iloc[arms].to_numpy())).numpy()

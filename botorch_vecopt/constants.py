@@ -8,8 +8,8 @@ TINY = 1e-150
 
 # --- The initial design, and what a certificate needs beside its draws
 
-# The first fit gets this many arms more than there are features, within these bounds.
-DESIGN_EXTRA, DESIGN_BOUNDS = 5, (8, 24)
+# The arms of the first fit.
+FIRST_ARMS = 8
 # Distinct arms behind any certificate from a smooth model. Fewer cannot show that the model is wrong.
 BREADTH = 30
 # The same, for a metric that has not varied yet. By then a region that holds a fiftieth of the pool has been
@@ -47,14 +47,15 @@ EXACT_REPEATS = 6, 40
 # The most levels of a metric that counts as rounded. A finer grid adds nothing to the noise that repeats
 # show.
 FEW_LEVELS = 24
-# The degrees of freedom that a standard error counts for: it may come from as few as three replicates.
-ERROR_FREEDOM = 2
+# The degrees of freedom that a rough variance counts for: a standard error, which may come from as few as three
+# replicates, or the guess at the blocks' offsets before any are linked.
+GUESS_FREEDOM = 2
 # A row is weighted down only if its stated variance is this many times the usual one, as chance alone makes
 # it once in 500 rows.
 ROUGH_ROW = 9.0
-# Repeats overrule a stated variance if they show this many times as much, and that has a chance below the
-# first level. Below the second, the result says so.
-UNDERSTATED, CONTRADICTION_LEVELS = 1.2, (0.03, 1e-3)
+# Repeats overrule a stated variance if their scatter has a chance below the first level. Below the second, the
+# result says so.
+CONTRADICTION_LEVELS = 0.03, 1e-3
 # A value is a jump from this z-score on, which normal noise reaches twice in a million.
 JUMP = 5.0
 # The largest jump that is allowed for at other arms, in units of ε. Ruling one out takes three times as many
@@ -82,8 +83,6 @@ CLEAR_CORRELATION = 3.0, 0.15
 
 # --- Blocks
 
-# The offsets that must be determined by links between blocks before they alone give the offsets' variance.
-OFFSET_FREEDOM = 2.0
 # Blocks are taken as seeds or examples if none holds an arm twice, and one holds this share of the arms.
 PAIRED_SHARE = 0.8
 # A metric has few levels if over this share of its values tie with another in their block.
@@ -92,9 +91,9 @@ TIED_SHARE = 0.6
 # --- Slips of the hand
 
 # A value is pointed out if, among this many or more, a gap of so many times the others' range parts it from
-# them, and it is so many deviations from its prediction. A slipped decimal in a typical value is that far.
+# them, and it is a `JUMP` from its prediction. A slipped decimal in a typical value is that far.
 # Among fewer than twice as many, the range is less sure, and the gap must be up to twice as wide.
-SLIP_VALUES, SLIP_EXTENTS, SLIP_DEVIATIONS = 7, 1.5, 6.0
+SLIP_VALUES, SLIP_EXTENTS = 7, 1.5
 
 # --- Failures
 
@@ -139,22 +138,16 @@ MIXING_PRIOR = 0.0, 1.0, (-8.0, 8.0)
 OWN_EFFECT_PRIOR = -7.0, 3.0, (-13.0, 3.0)
 # For a certificate its standard deviation is log-uniform, from this share of ε to this many spreads.
 OWN_EFFECT_RANGE = 0.1, 3.0
-# The grid about the mode: shifts of the log lengthscales and the log amplitude, and of the log noise in units
-# of its standard error.
-LENGTHSCALE_SHIFTS, AMPLITUDE_SHIFTS, NOISE_SHIFTS = (-0.5, 0.0, 0.5), (-0.8, 0.0, 0.8), (-2, -1, 0, 1, 2)
+# The grid about the mode: shifts of the log lengthscales and of the log amplitude.
+LENGTHSCALE_SHIFTS, AMPLITUDE_SHIFTS = (-0.5, 0.0, 0.5), (-0.8, 0.0, 0.8)
 # The weights of the components. The last are narrow, since a certificate's risk lies in that tail.
 STRATA = 0.55, 0.3, 0.12, 0.03
-# Evaluations are planned under the component at this quantile, so that they settle the doubts of the tail.
-PLANNING_QUANTILE = 0.9
-# The weight of that component and of those beyond it. The mixture fails at least this share as often as it.
+# Evaluations are planned under a component in the middle of this cautious tail, so that they settle its doubts.
 CAUTIOUS_SHARE = 0.15
 # The log factor on learned noise. It is wide, since the replicates have their own say.
 NOISE_FACTOR_PRIOR = 0.0, 3.0, (-12.0, 4.0)
-# From this many replicates on, the model may raise their estimate of the noise, but lower its log only so
-# far.
-REPLICATES_OUTRANK = 4, -0.3
 # The bends of the features and the inverse tanh of the skews: mild, and bounded where the maps stay monotone.
-BEND_PRIOR, SKEW_PRIOR = (0.0, 0.6, (-1.6, 1.6)), (0.0, 0.6, (-1.5, 1.5))
+WARP_PRIOR = 0.0, 0.6, (-1.5, 1.5)
 # Growth of the distinct arms, the values and the replicates at which it is refitted. Less hardly moves a fit.
 REFIT_GROWTH = 1.15, 1.3, 1.3
 # The least own effect without noise, as a standard deviation in units of ε. With neither noise nor an own
@@ -200,15 +193,8 @@ REDUCIBLE_DOUBT = 0.1
 
 # What an unlikely optimum must add to the chance of success, as a share of δ, to be returned.
 ANSWER_PRICE = 0.05
-# Standard deviations by which an arm may seem infeasible and still be considered for a covering answer.
-FEASIBILITY_REACH = 1.5
-# The ε-F1 that an early answer must promise beyond the front of what was measured. A model flatters its own
-# choice.
-MEASURED_PREFERENCE = 0.03
 # What a further arm must gain, in units of ε, to join a short list; and the longest list that a run aims at.
 LEAST_GAIN, LONGEST_LIST = 0.005, 12
-# Unlikely faults keep some extra weight, lest an arm that began unluckily be left alone.
-TEMPER = 0.8
 # Overstating how far an answer reaches saves evaluations on crowded fronts.
 REACH_FACTOR = 1.3
 # Factors by which draws are stretched until they show enough faults to plan from.
@@ -225,14 +211,9 @@ REOPENING_GROWTH = 1.2
 FIRST_POOL = 256
 # Growth of the evaluations at which the space is searched again.
 SEARCH_GROWTH = 1.2
-# The initial design of a space has this many arms more than features, within these bounds. It is smaller than
-# a pool's, since the search that follows explores too.
-SEARCH_DESIGN_EXTRA, SEARCH_DESIGN_BOUNDS = 3, (8, 12)
 # `LENGTHSCALE_PRIOR` for a space. A search never varies a feature that an early fit has written off, and then
 # nothing corrects the fit. So the lengthscales are held shorter and closer together.
 SEARCH_LENGTHSCALE_PRIOR = 0.35, 0.6, -4.0, 5.0
-# The factor on the deviations in the expected improvement. At 1, too many trials go to the cube's corners.
-SEARCH_DOUBT = 0.7
 # What escaping the front counts for, beside the gain in weighted sums.
 ESCAPE_WEIGHT = 0.3
 # The search leads while some point is expected to gain the second figure beyond the first, in units of ε.
@@ -241,15 +222,17 @@ WORTHWHILE = 0.25, 0.01
 JOINING_GAINS = 0.08, 0.25
 
 # A certificate speaks for a space only if its model leaves at most this share of an objective's variance over
-# the space open, and the points' own effects are at most so many ε. Else a better region may well be unseen.
-UNEXPLAINED_SHARE, ROUGHNESS = 0.05, 0.5
+# the space open. Else a better region may well be unseen.
+UNEXPLAINED_SHARE = 0.05
+# Nor may own effects and ripples have a deviation of more than so many ε: among countless points, some lie
+# over three deviations out. A ripple is what varies within the second figure's share of a feature's range.
+ROUGHNESS, RIPPLE_SCALE = 0.3, 0.15
 
 # --- The forecast
 
 # The draws that are played forward. Each takes about a second.
 FORECAST_DRAWS = 4
-# Their log totals are taken as normal, with this much added for the model's own error, and the range is this
-# many standard deviations: Student's 80% for so few draws.
-FORECAST_ERROR, FORECAST_WIDTH = 0.25, 1.7
+# What the model's own error adds to the deviation of their log totals.
+FORECAST_ERROR = 0.25
 # Where a play is cut short, at least this share of the arms in doubt is measured; neighbours settle the rest.
 LEAST_SETTLED = 0.25

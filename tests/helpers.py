@@ -2,6 +2,7 @@
 
 import numpy as np
 import torch
+from scipy.stats import binom
 
 from botorch_vecopt import Cone
 from botorch_vecopt.models.calibration import warped
@@ -46,3 +47,8 @@ def tensor(values):
 def process_belief(evidence, features, prior, widths=None):
     on_scale = warped(prior, features[evidence.arms], evidence)
     return GaussianProcessBelief(evidence, pool_posterior(prior, features, on_scale), prior.warp, widths)
+
+
+def assert_calibrated(wrong):
+    """At an error rate of δ = 0.05, this fails with a chance under 0.01."""
+    assert sum(wrong) <= binom.ppf(0.99, len(wrong), 0.05)

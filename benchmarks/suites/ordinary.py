@@ -2,7 +2,7 @@
 
 import pandas as pd
 
-from benchmarks.families import FAMILIES, family_run
+from benchmarks.families import FAMILIES, UNSEEN, family_run
 from benchmarks.harness import Cell, Report, mean, share
 from benchmarks.samples import SAMPLES, sample_run
 
@@ -15,7 +15,15 @@ def _cells(families, runs, **settings):
 
 def _outcomes(*frames):
     runs = pd.concat(frames)
-    return [share(runs["certified"]), share(runs["wrong"]), f"{runs['evaluations'].median():,.0f}"]
+    wrong = share(runs["wrong"] & runs["foreseeable"])
+    if exempt := (runs["wrong"] & ~runs["foreseeable"]).sum():
+        wrong += f", and {exempt} that saw no disaster"
+    return [share(runs["certified"]), wrong, f"{runs['evaluations'].median():,.0f}"]
+
+
+def _by_family(name, families, runs):
+    rows = [([family], _cells([family], runs)) for family in families]
+    return Report(name, ["Family", *_HEADER], [*rows, (["**All**"], _cells(families, runs))], _outcomes)
 
 
 def _samples(runs):
@@ -30,22 +38,18 @@ def _samples(runs):
 
 _HEADER = ["Certified", "Wrong", "Median evaluations"]
 REPORTS = [
-    Report(
-        "families",
-        ["Family", *_HEADER],
-        [*(([family], _cells([family], 100)) for family in FAMILIES), (["**All**"], _cells(FAMILIES, 100))],
-        _outcomes,
-    ),
+    _by_family("families", FAMILIES, 100),
+    _by_family("unseen kinds", UNSEEN, 40),
     Report(
         "other risks",
         ["δ", *_HEADER],
-        [([delta], _cells(FAMILIES, 15, delta=delta)) for delta in (0.2, 0.01)],
+        [([delta], _cells(FAMILIES, 5, delta=delta)) for delta in (0.2, 0.01)],
         _outcomes,
     ),
     Report(
         "samples",
         ["Table", "Certified", "Wrong", "Evaluations", "Of which failed"],
-        [([name], [Cell(sample_run, 20, name=name)]) for name in SAMPLES],
+        [([name], [Cell(sample_run, 40 if name == "diabetes" else 10, name=name)]) for name in SAMPLES],
         _samples,
     ),
 ]

@@ -4,8 +4,8 @@ import numpy as np
 import pandas as pd
 
 from benchmarks.harness import Cell, Report, figure, mean, share
-from benchmarks.landscapes import HELD_OUT, TUNED_ON, landscape
-from benchmarks.tuners import certificate_run, own_run, rival_run
+from benchmarks.landscapes import BUMPY, HELD_OUT, TUNED_ON, landscape
+from benchmarks.tuners import bumpy_run, certificate_run, own_run, rival_run
 
 PROBLEMS, RIVALS, FLOOR = [*TUNED_ON, *HELD_OUT, "SVC"], ["GPSampler", "Ax", "Ax weighted"], 0.01
 
@@ -77,11 +77,24 @@ REPORTS = [
     Report(
         "space certificates",
         ["Problem", "Certified", "Of those, right for the whole space", "Evaluations"],
-        [([problem], [Cell(certificate_run, 10, problem=problem)]) for problem in PROBLEMS],
+        [([problem], [Cell(certificate_run, 10, problem=problem, offset=1000)]) for problem in PROBLEMS],
         lambda runs: [
             share(runs["certified"]),
             share(runs["right"][runs["certified"]]),
             mean(runs["evaluations"]),
+        ],
+    ),
+    Report(
+        "bumpy spaces",
+        ["Problem", "Certified", "Wrong certificates", "Median evaluations"],
+        [
+            *(([problem], [Cell(bumpy_run, 20, problem=problem, offset=1000)]) for problem in BUMPY),
+            (["ZDT3"], [Cell(certificate_run, 20, problem="ZDT3", offset=1000)]),
+        ],
+        lambda runs: [
+            share(runs["certified"]),
+            share(runs["certified"] & ~runs["right"]),
+            f"{runs['evaluations'].median():.0f}",
         ],
     ),
     Report(

@@ -9,7 +9,7 @@ from torch import Tensor
 from botorch_vecopt.algorithms.base import Algorithm, Decision, State, StateT
 from botorch_vecopt.algorithms.batches import Trace, fantasy_over, greedy_batch
 from botorch_vecopt.algorithms.improving import improvable, improving_batch
-from botorch_vecopt.constants import TEMPER, TINY
+from botorch_vecopt.constants import TINY
 from botorch_vecopt.inference.allowance import Request
 from botorch_vecopt.inference.answer import best_answer
 from botorch_vecopt.inference.context import Context, Stream
@@ -109,7 +109,7 @@ class _Reduction:
         self._hopeful = hopeful
         self._variance = variance.clamp_min(TINY**2)
         self._left = torch.ones_like(variance)  # the share of each contrast's variance that the batch leaves
-        self._rate = TEMPER * contrasts.rarity + 0.5
+        self._rate = contrasts.rarity + 0.5
         self._log_risk = contrasts.weight.log().masked_fill(variance <= 0, -1e9)
 
     def gains(self, by_metric: bool) -> Tensor:

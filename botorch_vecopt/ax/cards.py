@@ -38,8 +38,8 @@ class FrontAnalysis(_Card):
         frame, loss = result.to_frame(), ""
         if not result.problem.exact and len((listed := result.shortlist()).arms):
             names = ", ".join(map(result.describe_arm, listed.arms))
-            loss = f"Short list: {names}. It loses about {listed.regret:.2g} ε "
-            loss += f"(at most {listed.regret_bound:.2g}). "
+            loss = f"Short list: {names}. Against the best of {result._rivals}, it loses about "
+            loss += f"{listed.regret:.2g} ε (at most {listed.regret_bound:.2g}). "
         return create_plotly_analysis_card(
             name=type(self).__name__,
             title="Pareto set under the cone",

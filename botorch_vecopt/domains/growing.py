@@ -2,13 +2,14 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from botorch_vecopt.constants import FIRST_POOL, JOINING_GAINS
+from botorch_vecopt.constants import FIRST_POOL, JOINING_GAINS, SURE
 from botorch_vecopt.domains.ascent import ascend
 from botorch_vecopt.domains.axis import categorical, encode
 from botorch_vecopt.domains.base import Domain, Outlook
@@ -226,9 +227,10 @@ class SpaceDomain(Domain):
         answer: np.ndarray | None,
         generator: np.random.Generator,
     ) -> Self:
-        import os; object.__setattr__(self,'_reach',1.0 if answer is None else float(os.environ.get('REACH',1)))
-        scores = self._scores(outlook, goal, self.points[ranked])
-        found, found_scores = self._evolved(outlook, goal, self.points[ranked], scores, generator)
+        # Before a stop, any point that has not been ruled out must join the pool and be judged with it.
+        score = partial(self._scores, outlook, goal, 1.0 if answer is None else SURE)
+        scores = score(self.points[ranked])
+        found, found_scores = self._evolved(score, goal, self.points[ranked], scores, generator)
         fronts = [part[feasible_front(part, goal.num_facets)] for part in scores]
         if answer is not None:
             held = scores[0, torch.as_tensor(np.isin(ranked, answer), device=scores.device)]
@@ -237,14 +239,22 @@ class SpaceDomain(Domain):
         picks = [_spread(goal, *parts) for parts in zip(found_scores, fronts, gains, strict=True)]
         return self._with(found[sorted({*picks[0], *picks[1]})])
 
-    def _scores(self, outlook: Outlook, goal: Goal, points: np.ndarray) -> Tensor:
-        """``2 × n × R``: the expected and the optimistic scores. Points that would fail are far behind."""
+    def _scores(self, outlook: Outlook, goal: Goal, reach: float, points: np.ndarray) -> Tensor:
+        """``2 × n × R``: the expected scores, and those ``reach`` deviations higher.
+
+        Points that would fail are far behind.
+        """
         mean, covariance, viable = self._predicted(outlook, points)
         expected = goal.scores(mean) - 1e9 * ~viable[:, None]
-        return torch.stack([expected, expected + self._reach * deviations(covariance, goal.rows)])
+        return torch.stack([expected, expected + reach * deviations(covariance, goal.rows)])
 
     def _evolved(
-        self, outlook: Outlook, goal: Goal, points: np.ndarray, scores: Tensor, generator: np.random.Generator
+        self,
+        score: Callable[[np.ndarray], Tensor],
+        goal: Goal,
+        points: np.ndarray,
+        scores: Tensor,
+        generator: np.random.Generator,
     ) -> tuple[np.ndarray, Tensor]:
         """Evolve ``n × d`` points with ``2 × n × R`` scores towards the expected and the optimistic front."""
         for step in range(_ROUNDS + 1):
@@ -254,7 +264,7 @@ class SpaceDomain(Domain):
                 new = scattered(self.space, _SAMPLES, generator)
             if len(new):
                 points = np.vstack([points, new])
-                scores = torch.cat([scores, self._scores(outlook, goal, new)], 1)
+                scores = torch.cat([scores, score(new)], 1)
             best = feasible_front(scores, goal.num_facets).any(0)
             if not best.any():  # Nothing looks feasible yet: follow the least violation.
                 best[scores[1, :, goal.num_facets :].amin(1).topk(min(8, len(points))).indices] = True

@@ -55,11 +55,12 @@ class Design:
 
     def lacking_repeats(self, evidence: Evidence, resolution: np.ndarray, final: bool) -> int:
         """The repeats that the noise lacks: a few early if it is learned, and more behind a certificate."""
-        learning, freedom = evidence.learned, evidence.freedom
+        learning = evidence.learned
+        freedom = evidence.freedom
         if not final:
-            early = constants.FIRST_REPEATS + len(evidence.arms) // constants.ARMS_PER_REPEAT * (
-                not self.domain.grows
-            )
+            early = constants.FIRST_REPEATS
+            if not self.domain.grows:
+                early += len(evidence.arms) // constants.ARMS_PER_REPEAT
             return int(((min(early, constants.REPEATS) - freedom) * learning).clip(0).max())
         matters = evidence.expected[-1] > (constants.NOISE_THAT_MATTERS * resolution) ** 2
         wanted = np.where(
@@ -133,11 +134,8 @@ class SpaceFillingDesign(ModelDesign):
     """For a smooth model: the design fills the space."""
 
     def shortfall(self) -> int:
-        extra, bounds = constants.DESIGN_EXTRA, constants.DESIGN_BOUNDS
-        if self.domain.grows:
-            extra, bounds = constants.SEARCH_DESIGN_EXTRA, constants.SEARCH_DESIGN_BOUNDS
-        wanted = int(np.clip(self.domain.features.shape[1] + extra, *bounds))
-        return max(min(wanted - int((self.tally.counts > 0).sum(0).min()), self.untried), 0)
+        measured = int((self.tally.counts > 0).sum(0).min())
+        return max(min(constants.FIRST_ARMS - measured, self.untried), 0)
 
     def lacking_breadth(self, evidence: Evidence, resolution: np.ndarray) -> int:
         if not evidence.seen.any(0).all():
@@ -161,11 +159,7 @@ class SpaceFillingDesign(ModelDesign):
 
         That favours the corners. A space's sample is evenly spread as it stands, so it is taken in order.
         """
-        if (
-            self.domain.grows
-            and len(taken) < constants.SEARCH_DESIGN_BOUNDS[1]
-            and not self.domain.categorical
-        ):
+        if self.domain.grows and len(taken) < constants.FIRST_ARMS and not self.domain.categorical:
             return free[:count].tolist()
         free = generator.choice(free, min(len(free), _MAX_COMPARED + count), replace=False)
         points = self.domain.features[np.concatenate([free, taken[:_MAX_COMPARED]])].cpu().numpy()

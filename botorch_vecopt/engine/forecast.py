@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 import torch
-from scipy.special import ndtri
+from scipy.special import ndtri, stdtrit
 
 from botorch_vecopt import constants
 from botorch_vecopt.engine.planning import next_requests
@@ -54,7 +54,8 @@ def forecast(step: Step) -> tuple[float, float]:
         return min(max(math.floor(np.exp(ends.min().clip(max=40))) - count, 1), most), most
     totals = ends.mean(0)
     within = (ends[1] - ends[0]).mean() / math.sqrt(12)
-    spread = constants.FORECAST_WIDTH * math.hypot(totals.std(ddof=1), within, constants.FORECAST_ERROR)
+    width = stdtrit(constants.FORECAST_DRAWS - 1, 0.9)  # Student's law, since the draws are few
+    spread = width * math.hypot(totals.std(ddof=1), within, constants.FORECAST_ERROR)
     low, high = np.exp(totals.mean() + np.array([-spread, spread])) - count
     if not noise.any():
         high = min(high, run.design.untried)

@@ -29,6 +29,15 @@ def numbered(noun: str, numbers: np.ndarray) -> str:
     return f"{noun}s {', '.join(words[:-1])} and {words[-1]}"
 
 
+def rivals(run: Run) -> str:
+    """What every figure of a result compares the answer with."""
+    if run.domain.grows:
+        return f"the {len(run.ranked)} points considered (not the whole space)"
+    if len(run.ranked) < len(run.domain.ranked):
+        return f"the {len(run.ranked)} arms that are ranked"
+    return f"all {len(run.ranked)} arms"
+
+
 def reason(step: Step, answer: Answer | None, name: Naming) -> str:
     return " ".join([*_verdict(step, answer, name), *_caveats(step.run, name)])
 
@@ -44,6 +53,8 @@ def _verdict(step: Step, answer: Answer | None, name: Naming) -> Iterator[str]:
             yield "No arm seems feasible."
         if ending and answer and not (_too_long(answer) or step.searched_out):
             yield from _undecided(step, answer, name)
+        if run.domain.grows and answer:
+            yield "Points that the search has not found may be better."
         return
     if stop.basis == "heuristic":
         yield "Not certified: no arm is undecided, but these settings carry no guarantee."
@@ -58,6 +69,25 @@ def _verdict(step: Step, answer: Answer | None, name: Naming) -> Iterator[str]:
         if run.surrogate.form == "smooth":
             beyond = "a fresh search of the space found nothing likely to improve on it by epsilon"
         yield f"This covers the final pool of {len(run.domain.ranked)} points; {beyond}."
+    yield from _unseen_disasters(run)
+
+
+def _unseen_disasters(run: Run) -> Iterator[str]:
+    """A disaster with chance p stays unseen in n evaluations with chance exp(−n p)."""
+    problem = run.problem
+    evidence = run.data.evidence
+    directions = run.data.directions.cpu().numpy()
+    below, above = evidence.rare.any(1)  # whether a bound or a jump has made for an allowance
+    protected = (below | (directions < 0)) & (above | (directions > 0))
+    protected |= np.isin(evidence.source, ["stated", "rate"])
+    if protected.all() or not run.available.any():
+        return
+    names = ", ".join(label(name) for name in compress(problem.measured, ~protected))
+    one_in = run.data.tally.counts.sum(0)[~protected].min() / -np.log(problem.delta)
+    yield (
+        f"A disaster in {names} that strikes under 1 in {max(one_in, 1):,.0f} evaluations may have stayed "
+        "unseen. Only bounds= allows for one."
+    )
 
 
 def _caveats(run: Run, name: Naming) -> Iterator[str]:
@@ -129,7 +159,7 @@ def _gap(step: Step) -> str:
     names = [label(name) for name in step.run.problem.objectives]
     if survey.rough.any():
         worst = survey.roughness.argmax()
-        return f"{names[worst]} differs by about {survey.roughness[worst]:.2g} ε between points however close"
+        return f"{names[worst]} differs by about {survey.roughness[worst]:.2g} ε between close points"
     worst = survey.unexplained.argmax()
     return f"{survey.unexplained[worst]:.0%} of how {names[worst]} varies over the space is still unknown"
 

@@ -43,6 +43,7 @@ class Result:
     _estimates: pd.DataFrame = field(kw_only=True)
     _lister: Lister = field(kw_only=True)
     _advice: str = field(kw_only=True)
+    _rivals: str = field(kw_only=True)
     _arms: pd.DataFrame | None = field(kw_only=True, default=None)
 
     @property
@@ -140,34 +141,40 @@ class Result:
         return [
             title,
             table,
-            f"Taking your favourite of these loses about {listing.regret:.2g} ε against the best of all "
-            f"(like {like(listing.regret)}).",
-            f"With probability {1 - self.delta:.10g} it loses at most {listing.bound:.2g} ε "
+            f"Against the best of {self._rivals}, taking your favourite of these loses about "
+            f"{listing.regret:.2g} ε (like {like(listing.regret)}).",
+            f"With probability {1 - self.delta:.10g} it loses at most {listing.bound:.2g} ε against those "
             f"(like {like(listing.bound)}).",
         ]
 
+    def _pareto_blocks(self) -> list[str | pd.DataFrame]:
+        size = len(self.pareto)
+        count = f"The Pareto set has {size} of {self._rivals}."
+        if never := int((self._estimates[self._counted].iloc[self.pareto] == 0).sum()):
+            count += f" Never evaluated: {never} of the {size}."
+        tolerances = " and ".join(
+            f"{value:.3g} {label(name)}" for name, value in self.achieved_epsilon.items()
+        )
+        blocks: list[str | pd.DataFrame] = [
+            f"{count} The chance that it is within epsilon of their true front is {self.confidence:.3f}; "
+            f"it is within {tolerances} with probability {1 - self.delta:.10g}:",
+            self._table(self.pareto[:_SHOWN]),
+        ]
+        if size > _SHOWN:
+            blocks.append(f"... and {size - _SHOWN} more in to_frame().")
+        return blocks
+
     def _blocks(self) -> list[str | pd.DataFrame]:
         """The printout, as lines of text and tables."""
-        problem, never = self.problem, int((self._estimates[self._counted].iloc[self.pareto] == 0).sum())
         blocks: list[str | pd.DataFrame] = []
-        if not problem.exact:
+        if not self.problem.exact:
             blocks += [*self._list_blocks(self._listing()), ""]
         blocks.append(self.reason)
-        if len(self.pareto) and problem.guarantee != "regret":
-            tolerances = " and ".join(
-                f"{value:.3g} {label(name)}" for name, value in self.achieved_epsilon.items()
-            )
-            unevaluated = f", {never} of them never evaluated" * bool(never)
-            blocks.append(
-                f"The Pareto set has {len(self.pareto)} of {len(self._estimates)} arms{unevaluated}. "
-                f"The chance that it is within epsilon is {self.confidence:.3f}; it is within {tolerances} "
-                f"with probability {1 - self.delta:.10g}:"
-            )
-            blocks.append(self._table(self.pareto[:_SHOWN]))
-            blocks += [f"... and {len(self.pareto) - _SHOWN} more in to_frame()."] * (
-                len(self.pareto) > _SHOWN
-            )
-        return blocks + [self._advice] * bool(self._advice)
+        if len(self.pareto) and self.problem.guarantee != "regret":
+            blocks += self._pareto_blocks()
+        if self._advice:
+            blocks.append(self._advice)
+        return blocks
 
     def __repr__(self) -> str:
         return "\n".join(_as_text(self._blocks()))

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from botorch_vecopt.constants import DESIGN_BOUNDS
+from botorch_vecopt.constants import FIRST_ARMS
 from botorch_vecopt.engine.run import Run
 from botorch_vecopt.inference.context import Context
 from botorch_vecopt.inference.shortlist import Listing, shortlist
@@ -20,7 +20,7 @@ from botorch_vecopt.problem.problem import Problem
 
 @dataclass(frozen=True, repr=False, eq=False)
 class Shortlist:
-    """A few evaluated arms, and what you lose by taking your favourite of them and not the best of all."""
+    """A few evaluated arms, and what you lose by taking your favourite of them and not the pool's best."""
 
     arms: np.ndarray
     """Their positions, the most useful first."""
@@ -77,7 +77,7 @@ class Lister:
             regret = Regret(goal, (mixture / mixture.sum())[:, None])
         context = replace(context, eligible=run.evaluated)
         found = shortlist(context, regret, size or 0, self._answer if size is None else None)
-        if run.surrogate.learns and (run.counts > 0).sum() < min(DESIGN_BOUNDS[0], run.available.sum()):
+        if run.surrogate.learns and (run.counts > 0).sum() < min(FIRST_ARMS, run.available.sum()):
             found = replace(found, regret=np.inf, bound=np.inf)  # So few arms give no scale for the rest.
         order = np.argsort(run.domain.ranked)
         return replace(found, arms=order[np.searchsorted(run.domain.ranked[order], found.arms)])

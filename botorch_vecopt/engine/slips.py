@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from botorch_vecopt.constants import SLIP_DEVIATIONS, SLIP_EXTENTS, SLIP_VALUES
+from botorch_vecopt.constants import JUMP, SLIP_EXTENTS, SLIP_VALUES
 from botorch_vecopt.engine.run import Run
 
 _RECENT = 1000  # rows that clear most values, however many there are
@@ -48,7 +48,7 @@ def _far_out(new: np.ndarray, earlier: np.ndarray, noise: float) -> np.ndarray:
     extent = levels[-1 - few] - levels[few]
     gaps = np.diff(levels)
     least = SLIP_EXTENTS * extent * max(2 * SLIP_VALUES / len(levels), 1)
-    wide = np.flatnonzero(gaps > max(least, SLIP_DEVIATIONS * noise))
+    wide = np.flatnonzero(gaps > max(least, JUMP * noise))
     low = levels[wide[wide < few] + 1].max(initial=-np.inf)
     high = levels[wide[wide >= few]].min(initial=np.inf)
     return np.flatnonzero(((new < low) | (new > high)) & ~np.isin(new, earlier))
@@ -75,4 +75,4 @@ def _is_unforeseen(run: Run, arm: int, metric: int, value: float) -> bool:
         + evidence.expected[-1, metric]
         + evidence.offset[metric]
     )
-    return abs(value - float(belief.mean[arm, column])) > SLIP_DEVIATIONS * variance**0.5
+    return abs(value - float(belief.mean[arm, column])) > JUMP * variance**0.5

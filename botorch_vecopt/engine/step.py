@@ -121,7 +121,7 @@ class Step:
         unrepeatable = stop.answer if repeats and not can_repeat else np.intersect1d(lone, stop.answer)
         closed = np.intersect1d(unrepeatable, run.arms_that_are(Standing.CLOSED))
         breadth = max(design.lacking_breadth(evidence, run.data.resolution) - len(unseen), 0)
-        
+
         return Required(breadth, repeats * can_repeat, tuple(dict.fromkeys(arms)), tuple(closed.tolist()))
 
     @cached_property

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 import torch
 
-from botorch_vecopt.engine.reasons import Naming, advice, numbered, reason
+from botorch_vecopt.engine.reasons import Naming, advice, numbered, reason, rivals
 from botorch_vecopt.engine.result import Result, free_name, label
 from botorch_vecopt.engine.run import Run
 from botorch_vecopt.engine.shortlist import Lister
@@ -57,6 +57,7 @@ def summarise(step: Step, name: Naming | None = None) -> Result:
         problem=problem,
         _estimates=estimates,
         _lister=Lister(run.following(run.state.plan, fit=fit), stop.answer if stop else None, context),
+        _rivals=rivals(run),
         _advice=advice(step, assessment.answer if assessment else None),
     )
 

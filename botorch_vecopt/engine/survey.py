@@ -19,7 +19,7 @@ class Survey:
     """How well the model knows each of D objectives over a whole space."""
 
     unexplained: np.ndarray  # D: the share of its variance over the space that is still open
-    roughness: np.ndarray  # D: how far it differs between points however close, in units of ε
+    roughness: np.ndarray  # D: how far it differs between close points, in units of ε
 
     @classmethod
     def of(cls, run: Run, posterior: Posterior) -> "Survey":

@@ -1,8 +1,8 @@
 """What the data leave open of the hyperparameters, as a few weighted components.
 
 For each metric, the posterior is computed on a grid about the mode: over the own effects' variance, the
-noise, the amplitude, and a common factor on the lengthscales. One eigendecomposition serves all values of the
-first two. The grid is then ordered by how little its models trust an arm's neighbours, and cut into strata.
+amplitude, and a common factor on the lengthscales. One eigendecomposition serves all values of the
+first. The grid is then ordered by how little its models trust an arm's neighbours, and cut into strata.
 """
 
 import itertools
@@ -53,9 +53,7 @@ def components(prior: Prior, sample: Sample, resolution: np.ndarray) -> np.ndarr
         errors = torch.diag(noise[seen, t])
         if sample.shared is not None:
             errors += (loadings := sample.shared[t, seen] * slopes[seen, t, None]) @ loadings.T
-        grid, log_weights, distrust = _grid(
-            prior, t, parts, shifts, warped[seen, t], errors, sample, resolution[t]
-        )
+        grid, log_weights, distrust = _grid(prior, t, parts, shifts, warped[seen, t], errors, resolution[t])
         shares = strata(softmax(log_weights), distrust.round(9).argsort(kind="stable"))
         found.append(np.column_stack([np.log(shares @ grid[:, 0]), shares @ grid[:, 1:]]))
     return np.stack(found, axis=-1)
@@ -76,7 +74,6 @@ def _grid(
     shifts: tuple[float, ...],
     values: Tensor,
     noise: Tensor,
-    sample: Sample,
     resolution: float,
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """For metric t's G grid points: their ``G × 3`` parameters, log posterior and held-out variance.
@@ -93,19 +90,13 @@ def _grid(
     spectrum, vectors = (part.cpu().numpy() for part in torch.linalg.eigh(matrices))
     projected = (values.cpu().numpy() @ vectors) ** 2
 
-    learned, freedom = bool(sample.learned[t]), float(sample.freedom[t])
-    scales = np.array(constants.NOISE_SHIFTS) * np.sqrt(2 / max(freedom, 4)) if learned else np.zeros(1)
     own = own_effect_grid(resolution)
-    # cells × scales × own × n. A scale multiplies the noise and the smooth part alike.
-    total = np.exp(scales)[:, None, None] * spectrum.clip(0)[:, None, None, :] + own[:, None]
-    log_weights = -(projected[:, None, None] / total + np.log(total)).sum(-1) / 2
-    factor = scales + float(prior.log_noise_factor[t])
-    log_weights -= (learned * freedom * (factor + np.exp(-factor)) / 2)[:, None]
-    length, ratio = np.array(cells)[:, 1:].T[..., None, None]
-    amplitude = ratio + scales[:, None]
+    total = spectrum.clip(0)[:, None, :] + own[:, None]  # cells × own × n
+    log_weights = -(projected[:, None] / total + np.log(total)).sum(-1) / 2
+    length, amplitude = np.array(cells)[:, 1:].T[..., None]
     log_weights += prior.covar_module.log_prior_shifted(t, length, amplitude)
 
-    precision = (1 / total) @ (vectors**2).swapaxes(1, 2)[:, None]
-    distrust = (1 / precision).mean(-1) - (np.exp(scales) * float(noise.diagonal().mean()))[:, None]
+    precision = (1 / total) @ (vectors**2).swapaxes(1, 2)
+    distrust = (1 / precision).mean(-1)
     grid = np.stack(np.broadcast_arrays(own, length, amplitude), axis=-1)
     return grid.reshape(-1, 3), log_weights.ravel(), distrust.ravel()

@@ -142,12 +142,8 @@ def _hyperprior(prior: Prior, least: Parameters) -> np.ndarray:
 
 def _least_values(evidence: Evidence, resolution: np.ndarray) -> Parameters:
     """The lower bounds that depend on the data."""
-    replicates, least_factor = constants.REPLICATES_OUTRANK
     noise = evidence.single[-1] * ~evidence.doubtful
     floor = ((constants.LEAST_OWN_EFFECT * resolution) ** 2 - noise) / evidence.spread**2
     return {
-        "log_noise_factor": np.where(
-            evidence.freedom * ~evidence.doubtful >= replicates, least_factor, -np.inf
-        ),
-        "covar_module.log_own_variance": np.log(floor.clip(1e-300, constants.LEAST_OWN_EFFECT**2)).round(3),
+        "covar_module.log_own_variance": np.log(floor.clip(1e-300, constants.LEAST_OWN_EFFECT**2)).round(3)
     }

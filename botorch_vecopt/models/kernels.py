@@ -78,7 +78,7 @@ class MixedKernel(Kernel):
             for name, like, (centre, width, bounds) in [
                 ("logit_share", each, constants.ROUGH_SHARE_PRIOR),
                 ("log_rate", each, constants.ROUGH_RATE_PRIOR),
-                ("bend", zeros, constants.BEND_PRIOR),
+                ("bend", zeros, constants.WARP_PRIOR),
             ]:
                 register(self, name, like + centre, width, bounds)
 
@@ -179,6 +179,15 @@ class CoregionKernel(Kernel):
     def marginal(self) -> Tensor:
         """``T × T``: the covariance of any one arm."""
         return self.matrices.sum(0) + torch.diag_embed(self.own_variance + self.spread.square())
+
+    @property
+    def ripple_variance(self) -> Tensor:
+        """``T``: the variance of the Matérn parts that are too fine for a search to resolve."""
+        share, rate = self.latent.roughness
+        scales = self.latent.lengthscale / rate.sqrt()
+        scales[..., list(self.latent.categorical)] = torch.inf
+        is_fine = scales.amin(-1, keepdim=True) < constants.RIPPLE_SCALE
+        return (is_fine * share * self.matrices).sum(0).diagonal()
 
     def smooth_parts(self, X: Tensor, shift: float) -> Tensor:
         """``T × n × n``: the smooth covariances at ``n × d`` features, with shifted log lengthscales."""

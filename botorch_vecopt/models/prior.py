@@ -51,7 +51,7 @@ class Prior(Module):
             self.register_buffer("centre", centre)
             register(self, "log_noise_factor", 0 * centre, *constants.NOISE_FACTOR_PRIOR[1:])
             if structure.skewed:
-                register(self, "atanh_skew", 0 * centre, *constants.SKEW_PRIOR[1:])
+                register(self, "atanh_skew", 0 * centre, *constants.WARP_PRIOR[1:])
 
     @property
     def warp(self) -> Warp:

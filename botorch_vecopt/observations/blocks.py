@@ -133,7 +133,7 @@ def with_blocks(column: Column, blocks: np.ndarray, reading: Reading) -> tuple[E
             noise = np.fmax(arm_variances(freedom, squares)[0, :-1], np.fmax(stated, floor))
         # MacKay's update. While few offsets are determined, the vague guess makes up their number.
         determined = max(count - fit.blocks.variance.sum() / variance, 0)
-        lacking = max(constants.OFFSET_FREEDOM - determined, 0)
+        lacking = max(constants.GUESS_FREEDOM - determined, 0)
         variance = max((fit.blocks.mean @ fit.blocks.mean + lacking * vague) / (determined + lacking), floor)
 
     # The residuals, stretched to the size of the noise, stand in for the values.

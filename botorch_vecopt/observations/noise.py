@@ -155,14 +155,14 @@ def _with_noise(
     promised = (checked * sums / np.maximum(rows, 1)).sum()
     shown = squares[rows > 0].sum() * varies
     ratio = shown / max(promised, constants.TINY**2)
-    chance = chdtrc(checked.sum(), checked.sum() * ratio) if ratio > constants.UNDERSTATED else 1.0
+    chance = chdtrc(checked.sum(), checked.sum() * ratio) if ratio > 1 else 1.0
     doubted, contradicted = (bool(chance < level) for level in constants.CONTRADICTION_LEVELS)
     found = replace(found, contradicted=contradicted)
     has_errors = bool(np.isfinite(column.errors).any())
     if not (has_errors or np.isnan(stated) or doubted):
         return replace(found, expected=found.expected + stated, cautious=found.cautious + stated)
     if has_errors and promised + sums.sum() > 0:
-        pseudo = constants.ERROR_FREEDOM
+        pseudo = constants.GUESS_FREEDOM
         if doubted and promised:
             sums = sums * ratio
         expected, cautious = arm_variances(freedom + pseudo * rows, squares + pseudo * sums, reading.levels)

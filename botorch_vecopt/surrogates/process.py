@@ -96,7 +96,8 @@ class ProcessSurrogate(Surrogate):
 
     def roughness(self, data: Data, fit: Fit | None) -> np.ndarray:
         assert fit is not None
-        return fit.spread * np.exp(np.array(STRATA) @ fit.components[:, 0] / 2)
+        kernel = fit.prior(self._structure(data), data.domain.features.device, None).covar_module
+        return (kernel.own_variance + kernel.ripple_variance).sqrt().cpu().numpy()
 
     def predictor(self, data: Data, evidence: Evidence, fit: Fit | None) -> Predictor:
         """Only the smooth part counts. Each new point's own effect would never let a search end."""

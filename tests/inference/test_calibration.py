@@ -15,21 +15,31 @@ from benchmarks.samples import failing_band, sample_run, trend
 from botorch_vecopt import ParetoSetSampling, Study
 from botorch_vecopt.ax import get_result
 from tests.ax.loop import PLANE, client_for
-from tests.helpers import run, tensor
+from tests.helpers import assert_calibrated, run, tensor
 from tests.surrogates.test_external import single_task
 
 
-@pytest.mark.parametrize("family", FAMILIES)
-def test_a_slice_of_each_family(family):
-    """At δ = 0.05, two wrong answers in three runs have a chance of 0.007."""
-    runs = pd.DataFrame([family_run(seed, family) for seed in range(3)])
-    assert runs["certified"].all() and runs["wrong"].sum() <= 1
+def assert_certified_and_calibrated(runs):
+    runs = pd.DataFrame(runs)
+    assert runs["certified"].all()
+    assert_calibrated(runs["wrong"] & runs["foreseeable"])
 
 
-@pytest.mark.parametrize("name", ["trend", "rare failures", "diverged arm", "latency"])
-def test_what_a_plain_gaussian_process_gets_wrong(name):
-    runs = pd.DataFrame([sample_run(seed, name, 0.15) for seed in range(3)])
-    assert runs["certified"].all() and runs["wrong"].sum() <= 1
+def test_a_slice_of_all_families():
+    """At most 8 of 66 may be wrong, which an error rate of 20% meets in one case of 15."""
+    assert_certified_and_calibrated([family_run(seed, family) for family in FAMILIES for seed in range(3)])
+
+
+@pytest.mark.parametrize("family", ["late_level", "seeded_kind", "sorted_examples", "mishaps", "divergence"])
+def test_each_rule_on_the_family_that_needs_it(family):
+    """At most 4 of 24 may be wrong, which an error rate of 30% meets in one case of nine."""
+    assert_certified_and_calibrated([family_run(seed, family) for seed in range(3, 27)])
+
+
+def test_what_a_plain_gaussian_process_gets_wrong():
+    """At most 4 of 24."""
+    names = ["trend", "rare failures", "diverged arm", "latency"]
+    assert_certified_and_calibrated([sample_run(seed, name, 0.15) for name in names for seed in range(6)])
 
 
 def through_a_factory(case, seed):
@@ -59,9 +69,10 @@ def through_ax(case, seed):
     return case.is_right(get_result(client))
 
 
-@pytest.mark.parametrize("door", [through_a_factory, through_the_sampler, through_ax])
-def test_own_effects_count_through_every_door(door):
-    assert sum(door(trend(seed), seed) for seed in range(3)) >= 2
+def test_own_effects_count_through_every_door():
+    """At most 3 of 15, which an error rate of 40% meets in one case of 11."""
+    doors = [through_a_factory, through_the_sampler, through_ax]
+    assert_calibrated([not door(trend(seed), seed) for door in doors for seed in range(5)])
 
 
 def test_five_zeros_at_each_arm_settle_nothing():

@@ -9,8 +9,9 @@ from tests.helpers import arc, noisy, run
 
 @pytest.mark.parametrize("featured", [True, False])
 def test_the_range_mostly_holds_the_stop_and_changes_nothing(featured):
+    """An 80% range holds fewer than 7 of 12 with a chance of 0.02, and a 40% range with 0.84."""
     held = 0
-    for seed in range(4):
+    for seed in range(12):
         X, Y = arc(25, seed)
         study = Study(X if featured else 25, 2, 0.1, noise_std=0.15, seed=seed)
         run(study, evaluate := noisy(Y, 0.15, seed), until=30)
@@ -21,7 +22,7 @@ def test_the_range_mostly_holds_the_stop_and_changes_nothing(featured):
         run(study, evaluate)
         held += low <= study.num_evaluations - start <= high
         assert study.forecast() == (0, 0)
-    assert held >= 2
+    assert held >= 7
 
 
 def test_it_looks_past_the_budget_and_grows_as_epsilon_shrinks():

@@ -9,7 +9,7 @@ import pytest
 
 from benchmarks.regret import case_named, stop_run, true_regret, weightings
 from botorch_vecopt import PSIPS, Challenger, Cone, ParetoSetSampling, PaVeBa, PaVeBaIH, Study
-from tests.helpers import arc, noisy, run, tensor
+from tests.helpers import arc, assert_calibrated, noisy, run, tensor
 from tests.surrogates.test_beliefs import X as CANDIDATES
 from tests.test_generation import exact
 
@@ -98,22 +98,24 @@ def test_the_regret_certificate_is_right_and_comes_sooner(algorithm):
     assert result.num_evaluations < results["cover"].num_evaluations
 
 
-@pytest.mark.parametrize("family", ["own_effects", "constraints", "failing_regions"])
-def test_the_regret_certificate_on_generated_tables(family):
-    runs = pd.DataFrame([stop_run(seed, family) for seed in range(3)])
-    assert runs["certified"].all() and runs["right"].sum() >= 2
+def test_the_regret_certificate_on_generated_tables():
+    """At most 4 of 24 may be wrong."""
+    families = ["own_effects", "constraints", "failing_regions"]
+    runs = pd.DataFrame([stop_run(seed, family) for family in families for seed in range(8)])
+    assert runs["certified"].all()
+    assert_calibrated(~runs["right"])
 
 
 def test_the_bound_holds_at_a_budget():
-    held = 0
-    for seed in range(6):
+    """It may miss in at most 4 of 24 runs."""
+    missed = []
+    for seed in range(24):
         case = case_named("own_effects", seed, "orthant")
         run(study := case.study(seed), lambda arms, case=case: case.measure(arms)[0], until=30)
         listed = study.result().shortlist()
-        held += (
-            true_regret(case, listed.arms, listed.to_frame()[["a", "b"]].to_numpy()) <= listed.regret_bound
-        )
-    assert held >= 5
+        regret = true_regret(case, listed.arms, listed.to_frame()[["a", "b"]].to_numpy())
+        missed.append(regret > listed.regret_bound)
+    assert_calibrated(missed)
 
 
 def test_the_sampler_lists_rows_that_the_model_was_trained_on():

@@ -7,7 +7,7 @@ from typing import ClassVar
 import torch
 from torch import Tensor
 
-from botorch_vecopt.constants import TEMPER, TINY
+from botorch_vecopt.constants import TINY
 from botorch_vecopt.problem.draws import Draws
 from botorch_vecopt.problem.goal import Goal
 
@@ -34,8 +34,8 @@ class Contrasts:
 
     @property
     def weight(self) -> Tensor:
-        """``C``: each one's share of the risk, undoing most of what inflation did for unlikely faults."""
-        return torch.softmax(self.frequency.log() - self.rarity * max(TEMPER - self.inflation**-2, 0), 0)
+        """``C``: each one's share of the risk, undoing what inflation did for unlikely faults."""
+        return torch.softmax(self.frequency.log() - self.rarity * (1 - self.inflation**-2), 0)
 
     def coefficients(self) -> tuple[Tensor, Tensor]:
         """The ``n`` arms named, and the ``n × T × C`` map from their metrics to the contrasts."""

@@ -5,7 +5,7 @@ from abc import abstractmethod
 import torch
 from torch import Tensor
 
-from botorch_vecopt.constants import ANSWER_PRICE, FEASIBILITY_REACH, MEASURED_PREFERENCE, REACH_FACTOR
+from botorch_vecopt.constants import ANSWER_PRICE, REACH_FACTOR
 from botorch_vecopt.order.pareto import any_last, blocks, weakly_above
 from botorch_vecopt.problem.draws import Draws, feasible_front
 from botorch_vecopt.problem.guarantees.base import Contrasts, Guarantee
@@ -116,11 +116,10 @@ class Contain(ParetoGuarantee):
         return draws.head(count) if count < len(draws) else draws
 
     def most_useful(self, draws: Draws, answer: Tensor, measured: Tensor) -> Tensor:
-        """The front of what was measured, unless the model's own choice clearly promises a better ε-F1."""
+        """The front of what was measured, unless the model's own choice promises a better ε-F1."""
         padded = self.padded(draws, answer)
         options = [measured, torch.cat([measured, padded]).unique(), padded]
         promised = [self._f1(draws, option) for option in options]
-        promised[0] += MEASURED_PREFERENCE * bool(len(measured))
         return options[max(range(len(options)), key=promised.__getitem__)]
 
     def _f1(self, draws: Draws, answer: Tensor) -> float:
@@ -184,7 +183,3 @@ class Cover(Contain):
             near = geometry.distance.at_most((front[which, ranks] - values[which, arms]).clamp_min(0), 1.0)
             found.append(torch.stack([which, ranks, arms])[:, near])
         return Links(*torch.cat(found, dim=1))
-
-    def eligible(self, draws: Draws) -> Tensor:
-        margins = (draws.mean + FEASIBILITY_REACH * draws.deviation)[: draws.num_drawn, draws.num_facets :]
-        return super().eligible(draws) & (margins >= 0).all(1)

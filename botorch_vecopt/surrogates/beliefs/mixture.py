@@ -8,7 +8,7 @@ import torch
 from scipy.special import ndtr, ndtri
 from torch import Tensor
 
-from botorch_vecopt.constants import PLANNING_QUANTILE, SURE, TINY
+from botorch_vecopt.constants import CAUTIOUS_SHARE, SURE, TINY
 from botorch_vecopt.surrogates.beliefs.base import Belief, Sampler
 
 _BISECTIONS = 40
@@ -50,7 +50,7 @@ class MixtureBelief(Belief):
         return self._unwidened() if self._unwidened else self
 
     def gaussian(self) -> Belief:
-        return self._component(int(np.searchsorted(self._weights.cumsum(), PLANNING_QUANTILE)))
+        return self._component(int(np.searchsorted(self._weights.cumsum(), 1 - CAUTIOUS_SHARE / 2)))
 
     def mapped(self, change: Callable[[Belief], Belief]) -> Belief:
         weights = self._weights.tolist()
