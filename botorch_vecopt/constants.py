@@ -15,7 +15,8 @@ BREADTH = 30
 # The same, for a metric that has not varied yet. By then a region that holds a fiftieth of the pool has been
 # seen 19 times in 20.
 BREADTH_IF_FLAT = 150
-# A feature with more numeric values than the first counts as the second's number of bins.
+# A feature with more numeric values than the first is binned. The features share that many bins, and each has
+# the second at least.
 LEVELS = 12, 4
 # Repeats behind a certificate when the noise is learned. They give its size to about a fifth.
 REPEATS = 12
@@ -47,14 +48,14 @@ EXACT_REPEATS = 6, 40
 # The most levels of a metric that counts as rounded. A finer grid adds nothing to the noise that repeats
 # show.
 FEW_LEVELS = 24
-# The degrees of freedom that a rough variance counts for: a standard error, which may come from as few as three
-# replicates, or the guess at the blocks' offsets before any are linked.
+# The degrees of freedom that a rough variance counts for: a standard error, which may come from as few as
+# three replicates, or the guess at the blocks' offsets before any are linked.
 GUESS_FREEDOM = 2
 # A row is weighted down only if its stated variance is this many times the usual one, as chance alone makes
 # it once in 500 rows.
 ROUGH_ROW = 9.0
-# Repeats overrule a stated variance if their scatter has a chance below the first level. Below the second, the
-# result says so.
+# Repeats overrule a stated variance if their scatter has a chance below the first level. Below the second,
+# the result says so.
 CONTRADICTION_LEVELS = 0.03, 1e-3
 # A value is a jump from this z-score on, which normal noise reaches twice in a million.
 JUMP = 5.0
@@ -142,7 +143,7 @@ OWN_EFFECT_RANGE = 0.1, 3.0
 LENGTHSCALE_SHIFTS, AMPLITUDE_SHIFTS = (-0.5, 0.0, 0.5), (-0.8, 0.0, 0.8)
 # The weights of the components. The last are narrow, since a certificate's risk lies in that tail.
 STRATA = 0.55, 0.3, 0.12, 0.03
-# Evaluations are planned under a component in the middle of this cautious tail, so that they settle its doubts.
+# Evaluations are planned under a component in the middle of this cautious tail, to settle its doubts.
 CAUTIOUS_SHARE = 0.15
 # The log factor on learned noise. It is wide, since the replicates have their own say.
 NOISE_FACTOR_PRIOR = 0.0, 3.0, (-12.0, 4.0)
@@ -153,8 +154,6 @@ REFIT_GROWTH = 1.15, 1.3, 1.3
 # The least own effect without noise, as a standard deviation in units of ε. With neither noise nor an own
 # effect, exact ties would reward degenerate lengthscales without bound.
 LEAST_OWN_EFFECT = 0.15
-# Standard deviations at which a normal law is matched to the skewed posterior: the tail that decides a stop.
-SKEW_REACH = 3.0
 # Many unmeasured arms could each refute an answer, so the tail that the widening matches is this far past δ.
 WIDENING_TAIL = 0.01
 # A low-rank kernel serves if what it leaves out is at most this share of the variance of an arm's own values.
@@ -214,6 +213,9 @@ SEARCH_GROWTH = 1.2
 # `LENGTHSCALE_PRIOR` for a space. A search never varies a feature that an early fit has written off, and then
 # nothing corrects the fit. So the lengthscales are held shorter and closer together.
 SEARCH_LENGTHSCALE_PRIOR = 0.35, 0.6, -4.0, 5.0
+# The factor on the deviations in the expected improvement. At 1, the search explores for longer, and a
+# certificate costs more.
+SEARCH_DOUBT = 0.7
 # What escaping the front counts for, beside the gain in weighted sums.
 ESCAPE_WEIGHT = 0.3
 # The search leads while some point is expected to gain the second figure beyond the first, in units of ε.

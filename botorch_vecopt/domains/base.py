@@ -53,8 +53,9 @@ class Domain:
     @cached_property
     def levels(self) -> np.ndarray:
         """``K × d``: each arm's level of each feature. One with many numeric values counts as a few bins."""
-        most, bins = LEVELS
         features = self.features.cpu().numpy()
+        most, fewest = LEVELS
+        bins = max(most // max(features.shape[1], 1), fewest)
         levels = np.empty(features.shape, dtype=int)
         for index, column in enumerate(features.T):
             codes, distinct = pd.factorize(column)

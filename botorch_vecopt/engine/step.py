@@ -74,7 +74,7 @@ class Step:
     def required(self) -> Required:
         """Once all is there for the pool, a space is explored until the certificate can speak for it."""
         run = self.run
-        if self._pool_is_certified and run.is_searched and not self.survey.suffices:
+        if run.is_searched and self._pool_is_certified and not self.survey.suffices:
             return Required(new_arms=math.ceil((SEARCH_GROWTH - 1) * len(run.ledger.distinct)))
         return self._required_for_pool
 

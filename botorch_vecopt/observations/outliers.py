@@ -51,21 +51,25 @@ def find_outliers(column: Column, stated: float, resolution: float) -> Outliers:
     tame_steps = steps[beyond[slots] <= 0]
     # The median step of normal noise is 0.95 of its standard deviation.
     pooled = float(np.median(tame_steps)) if len(tame_steps) > 2 else np.sqrt(stated)
-    wild = beyond > _cliff(np.fmax(high - low, 2 * pooled), resolution)
+    cliff = _cliff(np.fmax(high - low, 2 * pooled), resolution)
+    distance = column.values - usual[column.slots]
+    wild = beyond > cliff
+    # One value beyond a cliff says nothing of the other arms. Two do, and are jumps like any others.
+    lone = (np.abs(distance) > cliff) & ~wild[column.slots]
+    if lone.sum() == 1:
+        wild[column.slots[lone]] = True
     if np.isnan(pooled) or not len(steps):
         none = np.zeros(size, dtype=bool)
         return Outliers(wild, np.zeros(len(column.values)), np.full(size, resolution), none)
     counts = np.bincount(slots, minlength=size)
-    own = counts * (counts >= constants.OWN_SCATTER_STEPS)
-    scale = (own * lower_medians(slots, steps, size) + 2 * pooled) / (own + 2)
-    scale *= 1 + constants.OWN_SCATTER_STEPS / np.where(
-        own > 0, own, len(steps)
-    )  # It may be small by chance.
+    has_own = counts >= constants.OWN_SCATTER_STEPS
+    scale = np.maximum(has_own * lower_medians(slots, steps, size), pooled)
+    # The median of few steps may be small by chance.
+    scale *= 1 + constants.OWN_SCATTER_STEPS / np.where(has_own, counts, len(steps))
     scale = np.maximum(scale, max(resolution / 2, rounding_step(column.values)))
-    distance = column.values - usual[column.slots]
     z_scores = np.abs(distance) / np.fmax(scale[column.slots], column.errors)
     jumped = (z_scores > constants.JUMP) & ~wild[column.slots]
-    return Outliers(wild, distance * jumped, scale, (column.total(jumped) > 0) & (own == 0))
+    return Outliers(wild, distance * jumped, scale, (column.total(jumped) > 0) & ~has_own)
 
 
 def _usual_values(column: Column) -> np.ndarray:

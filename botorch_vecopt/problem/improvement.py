@@ -64,6 +64,7 @@ class Improvement:
         An expected escape counts up to ``reach``.
         """
         goal, facets = self.goal, self.goal.num_facets
+        covariance = covariance * constants.SEARCH_DOUBT**2
         rows = torch.cat([goal.rows, self.weightings.T @ goal.rows[:facets]])
         sizes = [facets, len(goal.constraint_bounds), self.weightings.shape[1]]
         own, limited, sums = (mean @ rows.T).split(sizes, dim=1)

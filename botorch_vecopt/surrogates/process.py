@@ -83,11 +83,10 @@ class ProcessSurrogate(Surrogate):
             )
 
         def unwidened(component: int | None) -> Belief:
-            widths = np.stack([np.ones_like(fit.spread), fit.widening[1]])
-            return GaussianProcessBelief(likely, posterior(component), mode.warp, widths, data.directions)
+            return GaussianProcessBelief(likely, posterior(component), mode.warp)
 
         def widened(component: int) -> Belief:
-            return GaussianProcessBelief(tame, posterior(component), mode.warp, fit.widening, data.directions)
+            return GaussianProcessBelief(tame, posterior(component), mode.warp, fit.widening)
 
         separable = not (self.num_latents or evidence.correlated)
         typical = cache(partial(unwidened, None))
@@ -96,8 +95,12 @@ class ProcessSurrogate(Surrogate):
 
     def roughness(self, data: Data, fit: Fit | None) -> np.ndarray:
         assert fit is not None
-        kernel = fit.prior(self._structure(data), data.domain.features.device, None).covar_module
-        return (kernel.own_variance + kernel.ripple_variance).sqrt().cpu().numpy()
+        structure = self._structure(data)
+        device = data.domain.features.device
+        # Beside noise, the mode's own effect is erratic. The first component averages over the likelier half.
+        own = fit.prior(structure, device, 0).covar_module.own_variance
+        ripples = fit.prior(structure, device, None).covar_module.ripple_variance
+        return (own + ripples).sqrt().cpu().numpy()
 
     def predictor(self, data: Data, evidence: Evidence, fit: Fit | None) -> Predictor:
         """Only the smooth part counts. Each new point's own effect would never let a search end."""

@@ -39,4 +39,5 @@ def test_results_from_one_corner_certify_nothing():
     points = 0.3 * np.random.default_rng(0).random((60, 4))
     arms = study.add_arms([dict(zip("abcd", point, strict=True)) for point in points])
     study.tell(arms, np.exp(-30 * ((points - 0.15) ** 2).sum(1)))
-    assert not study.done and study.pool.iloc[study.ask(8)].to_numpy().max() > 0.6
+    asked = study.ask(8)
+    assert not study.done and study.pool.iloc[asked].to_numpy().max() > 0.6

@@ -4,7 +4,6 @@ import torch
 
 from botorch_vecopt.constants import STRATA
 from botorch_vecopt.models import averaging
-from botorch_vecopt.models.fitting import Sample
 from botorch_vecopt.models.prior import Prior, Structure
 from tests.helpers import arc, tensor
 from tests.oracles import normal_loss
@@ -15,8 +14,7 @@ def test_the_grids_weights_are_those_of_one_factorisation_for_each_point():
     prior, noise = Prior(Structure(2, 2), tensor([0, 0]), tensor([1, 1])), torch.full_like(Y, 0.04)
     kernel, shifts = prior.covar_module, (-0.5, 0.0, 0.5)
     smooth = torch.stack([kernel.smooth_parts(X, shift)[1] for shift in shifts])
-    sample = Sample(X, Y, noise, tensor([0, 0]), tensor([0, 0]))
-    grid, log_weights, _ = averaging._grid(prior, 1, smooth, shifts, Y[:, 1], noise[:, 1].diag(), sample, 0.1)
+    grid, log_weights, _ = averaging._grid(prior, 1, smooth, shifts, Y[:, 1], noise[:, 1].diag(), 0.1)
     mode, slow = {name: value.numpy().copy() for name, value in prior.named_parameters()}, []
     for own, length, amplitude in grid[::17]:
         moved = averaging.shifted(mode, np.array([[0, np.log(own)], [0, length], [0, amplitude]]))

@@ -72,15 +72,32 @@ def test_a_wild_value_moves_its_own_mean_and_nothing_else(wild, rows):
     np.testing.assert_allclose(after.spread, before.spread, rtol=0.15)
 
 
-def test_a_jump_at_one_arm_or_a_far_bound_is_allowed_for_at_all():
+def test_a_jump_at_one_arm_or_a_far_bound_is_allowed_for_at_all_and_reweights_none():
     arms, values = repeats()
-    plain = folded(arms, values).variance[0]
-    bounded = folded(
-        arms, values, known=KnownNoise(UNKNOWN.variance, None, np.array([[-9, 40], [-np.inf, np.inf]]))
-    )
+    plain = folded(arms, values)
+    bounds = np.array([[-np.inf, 40], [-np.inf, np.inf]])
+    bounded = folded(arms, values, known=KnownNoise(UNKNOWN.variance, None, bounds))
     values[13, 0] += 40
     for evidence in (bounded, folded(arms, values)):
-        assert evidence.variance[0, 0] > 20 * plain[0] and evidence.variance[0, 1] == plain[1]
+        down, up = evidence.rare
+        assert (up[:, 0] ** 2 > 5 * plain.variance[:, 0]).all() and not (down.any() or up[:, 1].any())
+        np.testing.assert_allclose(evidence.variance, plain.variance, rtol=0.1)
+
+
+def test_two_wild_values_may_happen_at_any_arm():
+    arms, values = repeats()
+    values[[13, 24], 0] = -1e9
+    evidence = folded(arms, values)
+    assert evidence.rare[0, :, 0].all() and not evidence.wild.any()
+    assert evidence.shift[3, 0] == pytest.approx(-1e9 / 20)
+
+
+def test_exact_repeats_of_other_kinds_leave_a_noisy_kind_its_noise():
+    arms = np.r_[np.tile(np.arange(9), 3), 9, 9, 9, 10, 11]
+    noisy = (arms >= 9)[:, None] * np.random.default_rng(0).standard_normal((len(arms), 2))
+    tally = Tally.of(arms, arms[:, None] + noisy, np.full(noisy.shape, np.nan))
+    evidence = fold(tally, UNKNOWN, np.full(2, 0.1), levels=np.arange(12)[:, None] // 3)
+    assert evidence.expected[10:12].min() > 20 * evidence.expected[:9].max()
 
 
 def test_a_deterministic_metric_is_recognised_beside_a_noisy_one():

@@ -182,7 +182,11 @@ def test_two_processes_share_a_storage_and_a_third_reads_the_answer(kind, tmp_pa
     ]
     study = optuna.load_study(study_name="s", storage=storage())
     result = get_result(study)
-    assert result.certified and len(study.trials) < 60 and returned(result) == [(a, 0) for a in range(8)]
+    assert (
+        result.certified
+        and len(study.trials) < len(result.to_frame()) + 30
+        and returned(result) == [(a, 0) for a in range(8)]
+    )
     assert result.epsilon.tolist() == [0.05, 0.05]
 
 

@@ -158,7 +158,7 @@ def test_examples_that_fail_or_lack_a_value_are_used_up_and_a_new_metric_goes_ba
     count = len(calls)
     study.revise(objectives=["a", "c"])
     assert not len(study.optimize(evaluate, paired=True, progress=False).failed)
-    assert study.num_evaluations <= 30 and (0, 0) in calls[count:] and study.observations["c"].notna().any()
+    assert study.num_evaluations <= 30 and calls[0] in calls[count:] and study.observations["c"].notna().any()
 
 
 def test_overlapping_batches_get_other_numbers():

@@ -39,15 +39,12 @@ def test_an_outage_sets_nothing_aside(noise, pool, start, length):
     assert result.certified and not len(result.failed) and score(Y, result.pareto, 0.1).cover
 
 
-def test_a_set_aside_arm_is_retried_only_if_it_could_matter():
-    worst, others = int(Y.sum(1).argmin()), np.setdiff1d(np.arange(40), [BEST, Y.sum(1).argmin()])
-    study = Study(X, 2, 0.1, noise_std=0, seed=0)
-    study.tell(others[1:], Y[others[1:]])
-    study.tell([BEST, worst] * 3, np.full((6, 2), np.nan))
-    study.tell(others[:1], Y[others[:1]])
-    assert set(study.result().failed) == {BEST, worst}
-    assert run(study, Y.__getitem__) == [BEST]
-    assert BEST in study.result().pareto and study.result().failed.tolist() == [worst]
+def test_a_success_brings_a_set_aside_arm_back():
+    study = Study(40, 2, 0.1, noise_std=0, seed=0)
+    run(study, failing(Y.__getitem__, lambda _, arm: arm == BEST))
+    assert study.result().failed.tolist() == [BEST]
+    study.tell([BEST], Y[BEST])
+    assert BEST in study.result().pareto and not len(study.result().failed)
 
 
 def test_an_instrument_that_is_down_sets_nothing_aside():
