@@ -15,9 +15,9 @@ BREADTH = 30
 # The same, for a metric that has not varied yet. By then a region that holds a fiftieth of the pool has been
 # seen 19 times in 20.
 BREADTH_IF_FLAT = 150
-# A feature with more numeric values than the first is binned. The features share that many bins, and each has
-# the second at least.
-LEVELS = 12, 4
+# A feature with more numeric values than the first is binned. The features share the second's number of bins,
+# and each has the third at least.
+LEVELS = 12, 16, 3
 # Repeats behind a certificate when the noise is learned. They give its size to about a fifth.
 REPEATS = 12
 # Until then: this many repeats, and one more for so many distinct arms.
@@ -72,13 +72,10 @@ UNSEEN_COUNT = 2.0
 # One arm may jump this many times as often as the pool does.
 UNEVEN_JUMPS = 4.0
 # A value is wild beyond a gap of so many times the others' extent, and so many ε: ruling out jumps of that
-# size would take thousands of evaluations of each arm. So is one this many times the densest extent away.
-CLIFF_EXTENTS, CLIFF_TOLERANCES, WILD_DISTANCE = 8.0, 500.0, 1e4
+# size would take thousands of evaluations of each arm.
+CLIFF_EXTENTS, CLIFF_TOLERANCES = 8.0, 500.0
 # Up to this share of wild arms is left out of a model. More are a region, which it must see.
 FEW_WILD = 0.1
-# A wild mean on the good side is drawn in to this many extents of the others, which keeps the arithmetic
-# sound.
-GOOD_SIDE_REACH = 30.0
 # A correlation of the noise is used if it is this many standard errors, and this far, from 0.
 CLEAR_CORRELATION = 3.0, 0.15
 
@@ -151,9 +148,6 @@ NOISE_FACTOR_PRIOR = 0.0, 3.0, (-12.0, 4.0)
 WARP_PRIOR = 0.0, 0.6, (-1.5, 1.5)
 # Growth of the distinct arms, the values and the replicates at which it is refitted. Less hardly moves a fit.
 REFIT_GROWTH = 1.15, 1.3, 1.3
-# The least own effect without noise, as a standard deviation in units of ε. With neither noise nor an own
-# effect, exact ties would reward degenerate lengthscales without bound.
-LEAST_OWN_EFFECT = 0.15
 # Many unmeasured arms could each refute an answer, so the tail that the widening matches is this far past δ.
 WIDENING_TAIL = 0.01
 # A low-rank kernel serves if what it leaves out is at most this share of the variance of an arm's own values.

@@ -54,8 +54,8 @@ class Domain:
     def levels(self) -> np.ndarray:
         """``K × d``: each arm's level of each feature. One with many numeric values counts as a few bins."""
         features = self.features.cpu().numpy()
-        most, fewest = LEVELS
-        bins = max(most // max(features.shape[1], 1), fewest)
+        most, shared, fewest = LEVELS
+        bins = max(shared // max(features.shape[1], 1), fewest)
         levels = np.empty(features.shape, dtype=int)
         for index, column in enumerate(features.T):
             codes, distinct = pd.factorize(column)

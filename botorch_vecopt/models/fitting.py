@@ -9,7 +9,6 @@ from scipy.optimize import minimize
 from torch import Tensor
 from torch.nn.utils import parameters_to_vector, vector_to_parameters
 
-from botorch_vecopt import constants
 from botorch_vecopt.models.conditioning import observed_system
 from botorch_vecopt.models.linalg import cholesky
 from botorch_vecopt.models.prior import Prior, Structure
@@ -89,16 +88,14 @@ def loss(prior: Prior, sample: Sample) -> Tensor:
 
 @torch.inference_mode(False)
 @torch.enable_grad()
-def most_probable(
-    structure: Structure, sample: Sample, evidence: Evidence, resolution: np.ndarray, start: Parameters | None
-) -> Prior:
+def most_probable(structure: Structure, sample: Sample, start: Parameters | None) -> Prior:
     """The prior of standardised metrics at its parameters' mode, searched from ``start`` if there is one."""
     sample = copy.deepcopy(sample)  # Tensors made in inference mode take no gradient.
     X = sample.X
     prior = Prior(structure, *X.new_tensor([[0.0], [1.0]]).repeat(1, structure.num_metrics)).requires_grad_()
     named = dict(prior.named_parameters())
     parameters = list(named.values())
-    centre, width, lower, upper = _hyperprior(prior, _least_values(evidence, resolution))
+    centre, width, lower, upper = _hyperprior(prior)
 
     def objective(point: np.ndarray) -> tuple[float, np.ndarray]:
         vector_to_parameters(X.new_tensor(point), parameters)
@@ -124,26 +121,16 @@ def most_probable(
     return prior.requires_grad_(False)
 
 
-def _hyperprior(prior: Prior, least: Parameters) -> np.ndarray:
+def _hyperprior(prior: Prior) -> np.ndarray:
     """``4 × P``: the priors' centres and widths, and the bounds, of all parameters in a row."""
     laws = {name.removesuffix("_prior"): law for name, _, law, _, _ in prior.named_priors()}
     parts = []
     for name, _, bounds in prior.named_parameters_and_constraints():
-        lower = np.maximum(float(bounds.lower_bound), least.get(name, -np.inf))
         columns = (
             laws[name].loc.cpu().numpy(),
             laws[name].scale.cpu().numpy(),
-            lower,
+            float(bounds.lower_bound),
             float(bounds.upper_bound),
         )
         parts.append(np.stack(np.broadcast_arrays(*columns)).reshape(4, -1))
     return np.concatenate(parts, axis=1)
-
-
-def _least_values(evidence: Evidence, resolution: np.ndarray) -> Parameters:
-    """The lower bounds that depend on the data."""
-    noise = evidence.single[-1] * ~evidence.doubtful
-    floor = ((constants.LEAST_OWN_EFFECT * resolution) ** 2 - noise) / evidence.spread**2
-    return {
-        "covar_module.log_own_variance": np.log(floor.clip(1e-300, constants.LEAST_OWN_EFFECT**2)).round(3)
-    }

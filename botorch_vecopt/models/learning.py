@@ -108,12 +108,9 @@ def learn(
     evidence = evidence.typical()
     sample = sample_of(structure, X, evidence)
     if start is None and len(sample.X) > _LARGE_SAMPLE:  # A part of it leads most of the way, for far less.
-        start = parameters_of(
-            most_probable(
-                structure, sample_of(structure, X, evidence, _LARGE_SAMPLE // 2), evidence, resolution, None
-            )
-        )
-    mode = most_probable(structure, sample, evidence, resolution, start)
+        part = sample_of(structure, X, evidence, _LARGE_SAMPLE // 2)
+        start = parameters_of(most_probable(structure, part, None))
+    mode = most_probable(structure, sample, start)
     parameters = parameters_of(mode)
     prior = built(structure, parameters, evidence.centre, evidence.spread, X.device)
     refined = evidence.scaled(np.exp(parameters["log_noise_factor"]))

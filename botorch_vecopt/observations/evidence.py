@@ -5,7 +5,7 @@ from typing import Self
 
 import numpy as np
 
-from botorch_vecopt.constants import FEW_WILD, GOOD_SIDE_REACH
+from botorch_vecopt.constants import FEW_WILD
 from botorch_vecopt.observations.blocks import Offsets, with_blocks
 from botorch_vecopt.observations.noise import Estimate, Reading, clear_correlation, estimate
 from botorch_vecopt.observations.tally import Column, Tally
@@ -107,15 +107,14 @@ class Evidence:
         """For a model of all arms together: wild means are left out, or drawn in to the edge of the others.
 
         One on the bad side of a metric's entry in ``directions`` says nothing of its neighbours, unless there
-        are many. One on the good side does: they may be as good.
+        are many. One on the good side does: they may be good too.
         """
         if not self.wild.any():
             return self
         tame = np.where(self.wild | ~self.seen, self.centre, self.values)
         low, high = tame.min(0), tame.max(0)
         extent = np.maximum(high - low, self.spread)
-        below, above = (np.where(directions == side, 1, GOOD_SIDE_REACH) * extent for side in (1, -1))
-        values = self.values.clip(low - below, high + above)
+        values = self.values.clip(low - extent, high + extent)
         bad = self.wild & ((self.values - self.centre) * directions < 0)
         values[bad & (bad.sum(0) <= np.maximum(FEW_WILD * self.seen.sum(0), 2))] = np.nan
         rows = np.vstack([self.wild, self.wild[:1] & False])

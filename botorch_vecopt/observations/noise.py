@@ -96,8 +96,8 @@ def estimate(column: Column, reading: Reading, kept: np.ndarray | float = 1.0) -
         shift = column.total(apart * residuals) / counts
         rare = np.sqrt(deviations**2 + variance)
         found = replace(found, shift=shift, shift_variance=variance, rare=rare, support=support)
-    # A wild arm has a scale of its own. And a metric that may jump is not exact, whatever it does in between.
-    least = np.append(wild * squares / np.maximum(freedom, 1), 0)
+    # A diverged arm has a scale of its own. A metric that may jump is not exact, whatever it does in between.
+    least = np.append(outliers.diverged * squares / np.maximum(freedom, 1), 0)
     least += found.rare.any() * (constants.LEAST_NOISE * reading.resolution) ** 2
     return replace(
         found, expected=np.maximum(found.expected, least), cautious=np.maximum(found.cautious, least)

@@ -17,12 +17,10 @@ def tame_range(values: np.ndarray, resolution: float) -> tuple[float, float]:
     low = int((levels[span:] - levels[:-span]).argmin())
     high = low + span
     gaps = np.diff(levels)
-    farthest = constants.WILD_DISTANCE * max(levels[high] - levels[low], resolution)
-    too_far = (levels < levels[low] - farthest) | (levels > levels[high] + farthest)
     for _ in range(2):  # Growing on one side can bridge a gap on the other.
-        above = (gaps[high:] > _cliff(levels[high:-1] - levels[low], resolution)) | too_far[high + 1 :]
+        above = gaps[high:] > _cliff(levels[high:-1] - levels[low], resolution)
         high += int(np.append(above, True).argmax())
-        below = (gaps[:low] > _cliff(levels[high] - levels[1 : low + 1], resolution)) | too_far[:low]
+        below = gaps[:low] > _cliff(levels[high] - levels[1 : low + 1], resolution)
         low -= int(np.append(below[::-1], True).argmax())
     return levels[low], levels[high]
 
@@ -32,7 +30,8 @@ def _cliff(extent: np.ndarray | float, resolution: float) -> np.ndarray:
 
 
 class Outliers(NamedTuple):
-    wild: np.ndarray  # n: the arms whose usual value lies beyond a cliff from the others'
+    wild: np.ndarray  # n: the arms whose mean is set by values beyond a cliff from the others'
+    diverged: np.ndarray  # n: those of them whose usual value lies there
     jumps: np.ndarray  # for each value: how far it lies from its arm's usual one if it is a jump, and else 0
     scale: np.ndarray  # n: the scatter that each arm's values were judged by
     unsure: np.ndarray  # n: the arms that jumped, with too few repeats to tell that from a large noise
@@ -53,14 +52,13 @@ def find_outliers(column: Column, stated: float, resolution: float) -> Outliers:
     pooled = float(np.median(tame_steps)) if len(tame_steps) > 2 else np.sqrt(stated)
     cliff = _cliff(np.fmax(high - low, 2 * pooled), resolution)
     distance = column.values - usual[column.slots]
-    wild = beyond > cliff
+    diverged = beyond > cliff
     # One value beyond a cliff says nothing of the other arms. Two do, and are jumps like any others.
-    lone = (np.abs(distance) > cliff) & ~wild[column.slots]
-    if lone.sum() == 1:
-        wild[column.slots[lone]] = True
+    far = (np.abs(distance) > cliff) & ~diverged[column.slots]
+    wild = diverged | (column.total(far) > 0) if far.sum() == 1 else diverged
     if np.isnan(pooled) or not len(steps):
         none = np.zeros(size, dtype=bool)
-        return Outliers(wild, np.zeros(len(column.values)), np.full(size, resolution), none)
+        return Outliers(wild, diverged, np.zeros(len(column.values)), np.full(size, resolution), none)
     counts = np.bincount(slots, minlength=size)
     has_own = counts >= constants.OWN_SCATTER_STEPS
     scale = np.maximum(has_own * lower_medians(slots, steps, size), pooled)
@@ -69,7 +67,7 @@ def find_outliers(column: Column, stated: float, resolution: float) -> Outliers:
     scale = np.maximum(scale, max(resolution / 2, rounding_step(column.values)))
     z_scores = np.abs(distance) / np.fmax(scale[column.slots], column.errors)
     jumped = (z_scores > constants.JUMP) & ~wild[column.slots]
-    return Outliers(wild, distance * jumped, scale, (column.total(jumped) > 0) & ~has_own)
+    return Outliers(wild, diverged, distance * jumped, scale, (column.total(jumped) > 0) & ~has_own)
 
 
 def _usual_values(column: Column) -> np.ndarray:

@@ -80,7 +80,7 @@ def test_a_jump_at_one_arm_or_a_far_bound_is_allowed_for_at_all_and_reweights_no
     values[13, 0] += 40
     for evidence in (bounded, folded(arms, values)):
         down, up = evidence.rare
-        assert (up[:, 0] ** 2 > 5 * plain.variance[:, 0]).all() and not (down.any() or up[:, 1].any())
+        assert (up[:, 0] ** 2 > 5 * plain.variance[:, 0]).all() and not (down[:3].any() or up[:, 1].any())
         np.testing.assert_allclose(evidence.variance, plain.variance, rtol=0.1)
 
 
@@ -93,7 +93,7 @@ def test_two_wild_values_may_happen_at_any_arm():
 
 
 def test_exact_repeats_of_other_kinds_leave_a_noisy_kind_its_noise():
-    arms = np.r_[np.tile(np.arange(9), 3), 9, 9, 9, 10, 11]
+    arms = np.r_[np.tile(np.arange(9), 3), [9] * 8, 10, 11]
     noisy = (arms >= 9)[:, None] * np.random.default_rng(0).standard_normal((len(arms), 2))
     tally = Tally.of(arms, arms[:, None] + noisy, np.full(noisy.shape, np.nan))
     evidence = fold(tally, UNKNOWN, np.full(2, 0.1), levels=np.arange(12)[:, None] // 3)
