@@ -1,4 +1,5 @@
-PYTHON ?= python3
+# CVXPY needs OSQP, which has no build for a later Python yet.
+PYTHON ?= python$(shell cat .python-version)
 BIN := .venv/bin
 PIP := -m pip install --quiet --disable-pip-version-check
 # The matrices are small, so one thread for each process is fastest.
@@ -31,16 +32,13 @@ tutorials: .venv/installed
 bench: .venv/installed .venv-vopy/installed
 	$(BIN)/python -m benchmarks $(or $(ARGS),speed scale)
 
-# torch comes first, so that nothing else picks another build of it.
-.venv/installed: pyproject.toml constraints.txt
-	$(PYTHON) -m venv .venv
-	$(BIN)/python $(PIP) torch==2.13.0
+.venv/installed: pyproject.toml constraints.txt .python-version
+	$(PYTHON) -m venv --clear .venv
 	$(BIN)/python $(PIP) -c constraints.txt -e ".[dev]"
 	touch $@
 
 # VOPy needs an older BoTorch.
 .venv-vopy/installed:
 	$(PYTHON) -m venv .venv-vopy
-	.venv-vopy/bin/python $(PIP) torch==2.13.0
 	.venv-vopy/bin/python $(PIP) vopy==0.2.0
 	touch $@
