@@ -74,7 +74,8 @@ def collect(cells: Iterable[Cell], processes: int, minutes: float, isolated: boo
         for seed in set(range(cell.runs)) - set(cell.frame.index):
             jobs[cell.path, seed] = cell, seed, deadline
     ordered = sorted(jobs.values(), key=lambda job: job[1] / job[0].runs)
-    with multiprocessing.Pool(processes, maxtasksperchild=1 if isolated else None) as pool:
+    context = multiprocessing.get_context("fork")  # The workers keep the imports and the warnings' filters.
+    with context.Pool(processes, maxtasksperchild=1 if isolated else None) as pool:
         list(tqdm(pool.imap_unordered(_work, ordered), total=len(ordered), mininterval=5))
 
 

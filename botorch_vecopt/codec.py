@@ -11,7 +11,7 @@ import pandas as pd
 class Storable:
     """A dataclass that is stored as its name and its fields."""
 
-    _classes: ClassVar[dict[str, type["Storable"]]] = {}
+    _classes: ClassVar[dict[str, type[Storable]]] = {}
 
     def __init_subclass__(cls, **options: Any) -> None:
         super().__init_subclass__(**options)
@@ -24,7 +24,7 @@ class Storable:
         return f"{cls.__module__}.{cls.__qualname__}"
 
     @classmethod
-    def _restored(cls, values: dict[str, Any]) -> "Storable":
+    def _restored(cls, values: dict[str, Any]) -> Storable:
         return cls(**values)
 
 

@@ -15,9 +15,9 @@ BREADTH = 30
 # The same, for a metric that has not varied yet. By then a region that holds a fiftieth of the pool has been
 # seen 19 times in 20.
 BREADTH_IF_FLAT = 150
-# A feature with more numeric values than the first is binned. The features share the second's number of bins,
-# and each has the third at least.
-LEVELS = 12, 16, 3
+# A feature with more numeric values than the first is binned. The pairs of d features grow as d², so each
+# feature has the second over d² bins, and the third at least.
+LEVELS = 12, 32, 3
 # Repeats behind a certificate when the noise is learned. They give its size to about a fifth.
 REPEATS = 12
 # Until then: this many repeats, and one more for so many distinct arms.
@@ -148,6 +148,8 @@ NOISE_FACTOR_PRIOR = 0.0, 3.0, (-12.0, 4.0)
 WARP_PRIOR = 0.0, 0.6, (-1.5, 1.5)
 # Growth of the distinct arms, the values and the replicates at which it is refitted. Less hardly moves a fit.
 REFIT_GROWTH = 1.15, 1.3, 1.3
+# Standard deviations at which a normal law is matched to the skewed posterior: the tail that decides a stop.
+SKEW_REACH = 3.0
 # Many unmeasured arms could each refute an answer, so the tail that the widening matches is this far past δ.
 WIDENING_TAIL = 0.01
 # A low-rank kernel serves if what it leaves out is at most this share of the variance of an arm's own values.

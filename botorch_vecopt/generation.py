@@ -215,7 +215,7 @@ def _located(X: Tensor, groups: list[Tensor]) -> tuple[Tensor, list[np.ndarray]]
     )
     kept = np.union1d(np.arange(len(X)), first)
     arms = np.searchsorted(kept, first[inverse[len(X) :]])
-    return points[kept], np.split(arms, np.cumsum([len(group) for group in groups])[:-1])
+    return points[torch.as_tensor(kept)], np.split(arms, np.cumsum([len(group) for group in groups])[:-1])
 
 
 def _rows(

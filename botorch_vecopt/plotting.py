@@ -220,7 +220,7 @@ def widening(result: Result, steps: int = 40) -> go.Figure:
         sets.append(feasible_front(both, len(mixed)).numpy())
     optimal = np.array(sets)
     arms = np.flatnonzero(optimal.any(0))
-    arms = arms[np.argsort(values[arms, 0].numpy())]
+    arms = arms[np.argsort(values.numpy()[arms, 0])]
     figure = _figure(
         "How the answer shrinks as the cone widens",
         xaxis={

@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, field
-from typing import ClassVar, Generic, TypeVar
+from typing import ClassVar
 
 import numpy as np
 
@@ -23,11 +23,8 @@ class State(Storable):
     hopeful: bool = False  # whether that was likelier right than wrong
 
 
-StateT = TypeVar("StateT", bound=State)
-
-
 @dataclass(frozen=True)
-class Decision(Generic[StateT]):
+class Decision[StateT: State]:
     """What an algorithm makes of the data."""
 
     state: StateT
@@ -37,7 +34,7 @@ class Decision(Generic[StateT]):
 
 
 @dataclass(frozen=True)
-class Algorithm(Storable, ABC, Generic[StateT]):
+class Algorithm[StateT: State](Storable, ABC):
     """Immutable settings, with two pure steps.
 
     A subclass is a frozen dataclass whose fields are plain values. It works through every front door, and a

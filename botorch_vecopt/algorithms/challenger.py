@@ -6,7 +6,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from botorch_vecopt.algorithms.base import Algorithm, Decision, State, StateT
+from botorch_vecopt.algorithms.base import Algorithm, Decision, State
 from botorch_vecopt.algorithms.batches import Trace, fantasy_over, greedy_batch
 from botorch_vecopt.algorithms.improving import improvable, improving_batch
 from botorch_vecopt.constants import TINY
@@ -59,7 +59,7 @@ class Challenger(Algorithm[State]):
         return decision.state, greedy_batch(context, fantasy, criterion, count)
 
 
-def stop_if_confident(state: StateT, context: Context) -> Decision[StateT]:
+def stop_if_confident[StateT: State](state: StateT, context: Context) -> Decision[StateT]:
     """Choose the best answer, and stop if fresh draws confirm it."""
     answer, promising = best_answer(context, state.arms, state.hopeful)
     stop = certify_shortest(context, answer) if promising and context.fresh else None

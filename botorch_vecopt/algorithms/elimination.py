@@ -19,7 +19,7 @@ class Sets:
     anchored: Tensor  # arms that stand for one discarded by slack, and so cannot go by slack themselves
 
     @classmethod
-    def opened(cls, count: int, device: torch.device) -> "Sets":
+    def opened(cls, count: int, device: torch.device) -> Sets:
         none = torch.zeros(count, dtype=torch.bool, device=device)
         return cls(~none, none, none, none)
 

@@ -41,7 +41,7 @@ def replay_of(
     trials, fine, coarse = read_trials(experiment, data, question, terms, conversion)
     if stored and (spoiled := sorted(set(stored.fine) & set(coarse))):
         raise ValueError(
-            f"Ax's storage keeps ten decimals, which has spoiled the values of {spoiled}. Attach them "
+            f"Ax's storage keeps too few decimals, which has spoiled the values of {spoiled}. Attach them "
             "again with attach_data, or report them in smaller units under another name."
         )
     space = space_of(experiment.search_space).under(question.problem.filters)

@@ -231,7 +231,7 @@ class ParetoSetStrategy(TrialDoor, GenerationStrategy):
         count = len(engine.ask(_MAX_PROBED))
         return count if count < _MAX_PROBED else -1, done
 
-    def clone_reset(self) -> "ParetoSetStrategy":
+    def clone_reset(self) -> ParetoSetStrategy:
         clone = ParetoSetStrategy()
         clone._assign(self._settings())
         return clone

@@ -24,7 +24,8 @@ _STATUS = {
     TrialStatus.EARLY_STOPPED: Status.STOPPED,
     TrialStatus.ABANDONED: Status.ABANDONED,
 }
-_FINE = 1e-8  # the tolerance below which ten decimals are too few
+# Ax stores 15 decimals, and before 1.4 it stored ten. These are the tolerances for which they are too few.
+_TOO_FINE = {10: 1e-8, 15: 1e-13}
 
 
 def read_trials(
@@ -60,13 +61,15 @@ def read_trials(
             cells = [(trial.number, arm, signature) for trial, arm in zip(trials, arm_names, strict=True)]
             exact = np.array([latest.get(cell, (np.nan, np.nan)) for cell in cells]).reshape(-1, 2)
             exact[~completed | np.isinf(exact).any(1)] = np.nan
-            stored = _as_stored(exact)
-            if _tolerance(epsilon[column] / abs(weight), exact[:, 0]) < _FINE:
-                if np.allclose(exact[:, 0], stored[:, 0], rtol=1e-12, atol=0, equal_nan=True):
-                    coarse.append(name)
-                else:
-                    fine.append(name)
-            mean, error = (exact if name in fine else stored).T
+            tolerance = _tolerance(epsilon[column] / abs(weight), exact[:, 0])
+            too_few = [decimals for decimals, limit in _TOO_FINE.items() if tolerance < limit]
+            if too_few:
+                cut = _cut(exact[:, 0], max(too_few))
+                is_cut = np.allclose(exact[:, 0], cut, rtol=1e-12, atol=0, equal_nan=True)
+                (coarse if is_cut else fine).append(name)
+            # A fit can turn a change in the last digit into another choice of arms. Leaving those digits out
+            # from the start makes a reloaded run the same as an unbroken one.
+            mean, error = (exact if too_few else _cut(exact, min(_TOO_FINE))).T
             values[:, column] += weight * mean
             variances[:, column] += (weight * error) ** 2
     return Trials(trials, values, np.sqrt(variances)), fine, coarse
@@ -83,13 +86,9 @@ def _latest(data: Data) -> dict[tuple[int, str, str], list[float]]:
     return dict(zip(keys, frame[["mean", "sem"]].to_numpy(float).tolist(), strict=True))
 
 
-def _as_stored(numbers: np.ndarray) -> np.ndarray:
-    """The numbers as Ax's storage gives them back, with ten decimals.
-
-    A fit can turn a change in the last digit into another choice of arms. Reading the data this way from
-    the start makes a reloaded run the same as an unbroken one.
-    """
-    text = pd.Series(numbers.ravel()).to_json(orient="values")
+def _cut(numbers: np.ndarray, decimals: int) -> np.ndarray:
+    """The numbers as Ax's storage gives them back, with so many decimals."""
+    text = pd.Series(numbers.ravel()).to_json(orient="values", double_precision=decimals)
     series = pd.read_json(StringIO(text), typ="series", dtype=False)
     return series.to_numpy(float).reshape(numbers.shape)
 

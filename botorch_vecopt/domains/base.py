@@ -55,7 +55,7 @@ class Domain:
         """``K × d``: each arm's level of each feature. One with many numeric values counts as a few bins."""
         features = self.features.cpu().numpy()
         most, shared, fewest = LEVELS
-        bins = max(shared // max(features.shape[1], 1), fewest)
+        bins = max(shared // max(features.shape[1], 1) ** 2, fewest)
         levels = np.empty(features.shape, dtype=int)
         for index, column in enumerate(features.T):
             codes, distinct = pd.factorize(column)

@@ -36,7 +36,7 @@ def known_values(
         for index, row in enumerate(rows):
             try:
                 found[index] = row.get(name) if source is None else source(dict(row))
-            except (LookupError, TypeError):
+            except LookupError, TypeError:
                 if guessed is None or not guessed[index]:
                     raise
         places = list(found)
@@ -51,7 +51,7 @@ def finite(given: Any, name: str, describe: Callable[[int], Any]) -> np.ndarray:
     if values.ndim != 1:
         raise ValueError(f"The known metric {name!r} must be one number for each arm.")
     if len(wrong := np.flatnonzero(~np.isfinite(values))):
-        raise ValueError(f"The known metric {name!r} is missing or infinite at {describe(wrong[0])}.")
+        raise ValueError(f"The known metric {name!r} is missing or infinite at {describe(int(wrong[0]))}.")
     return values
 
 

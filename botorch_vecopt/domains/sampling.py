@@ -148,9 +148,10 @@ def _in_polytope(space: SearchSpace, points: np.ndarray, generator: np.random.Ge
     # A polytope that is empty or a single point is left to `_repaired`.
     if np.linalg.matrix_rank(rows[equality]) < free.sum():
         with contextlib.suppress(InfeasibilityError):
+            equal = torch.as_tensor(equality)
             sampler = HitAndRunPolytopeSampler(
-                inequality_constraints=(A[~equality], b[~equality]),
-                equality_constraints=(A[equality], b[equality]) if equality.any() else None,
+                inequality_constraints=(A[~equal], b[~equal]),
+                equality_constraints=(A[equal], b[equal]) if equality.any() else None,
                 bounds=A.new_tensor([[0], [1]]).repeat(1, free.sum()),
                 n_thinning=8,
                 seed=int(generator.integers(2**31)),

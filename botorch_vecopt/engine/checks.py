@@ -47,7 +47,7 @@ def _check_replicates(run: Run, row_name: RowName) -> None:
     slot, metric = np.unravel_index(tally.counts.argmax(), tally.counts.shape)
     own = np.flatnonzero((tally.row_arms == tally.arms[slot]) & ~np.isnan(tally.values[:, metric]))
     raise ValueError(
-        f"{row_name(own[-1])} gives its arm {len(own)} evaluations, but max_replicates is {limit}. If an "
+        f"{row_name(int(own[-1]))} gives its arm {len(own)} evaluations, but max_replicates is {limit}. If an "
         "arm has more than that, raise it, or remove it with max_replicates=DEFAULT."
     )
 

@@ -103,7 +103,7 @@ class LinearDesign(ModelDesign):
     """For linear means: the design spans the features."""
 
     def _rank(self, arms: np.ndarray) -> int:
-        rows = linear_basis(self.domain)[np.flatnonzero(arms)]
+        rows = linear_basis(self.domain)[torch.as_tensor(arms)]
         return int(torch.linalg.matrix_rank(rows, rtol=1e-6)) if len(rows) else 0
 
     def shortfall(self) -> int:

@@ -22,14 +22,14 @@ class Survey:
     roughness: np.ndarray  # D: how far it differs between close points, in units of ε
 
     @classmethod
-    def of(cls, run: Run, posterior: Posterior) -> "Survey":
+    def of(cls, run: Run, posterior: Posterior) -> Survey:
         size = len(run.problem.signs)
         generator = posterior.context.generator(Stream.SEARCH)
         mean, covariance = run.domain.surveyed(outlook_of(run, posterior, FAILURE_MARGIN), generator)
         open_variance = covariance.diagonal(dim1=1, dim2=2).sum(0).cpu().numpy()
         explained = (mean - mean.mean(0)).square().sum(0).cpu().numpy()
         # A metric that has never varied by ε has nothing to explain.
-        estimates = posterior.context.belief.typical().mean[run.counts > 0].cpu().numpy()
+        estimates = posterior.context.belief.typical().mean.cpu().numpy()[run.counts > 0]
         varies = np.ptp(estimates, axis=0) > run.resolution
         unexplained = varies * open_variance / np.maximum(open_variance + explained, 1e-300)
         roughness = run.problem.widened(run.surrogate.roughness(run.data, posterior.fit)) / run.resolution
@@ -58,8 +58,9 @@ def is_stagnant(run: Run, posterior: Posterior) -> bool:
     early = np.intersect1d(evaluated, run.records.arms[: run.records.count // 2])
     if not len(early):
         return False
-    gains = Improvement.over(goal, mean[evaluated]).best - Improvement.over(goal, mean[early]).best
-    return bool(gains.max() < 1)
+    now = Improvement.over(goal, mean[posterior.context.tensor(evaluated)]).best
+    then = Improvement.over(goal, mean[posterior.context.tensor(early)]).best
+    return bool((now - then).max() < 1)
 
 
 def outlook_of(run: Run, posterior: Posterior, margin: float) -> Outlook:

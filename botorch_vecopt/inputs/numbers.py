@@ -116,7 +116,7 @@ def selected_rows(given: Any, count: int) -> np.ndarray:
     index = given if isinstance(given, slice) else np.asarray(given)
     try:
         mask[index if isinstance(index, slice) or index.size else []] = True
-    except (IndexError, TypeError):
+    except IndexError, TypeError:
         raise ValueError(
             f"rows must be positions among the {count} rows, a slice or a mask; got {given!r}."
         ) from None

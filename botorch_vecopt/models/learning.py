@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass
 from functools import lru_cache
-from typing import TypeVar
 
 import numpy as np
 import torch
@@ -17,8 +16,6 @@ from botorch_vecopt.observations.evidence import Evidence
 from botorch_vecopt.observations.tally import Tally
 
 _LARGE_SAMPLE = 300
-
-ModuleT = TypeVar("ModuleT", bound=torch.nn.Module)
 
 
 @dataclass(frozen=True, eq=False)
@@ -64,7 +61,7 @@ def _blank(structure: Structure, device: torch.device) -> Prior:
     return Prior(structure, *torch.ones(2, structure.num_metrics, dtype=torch.float64, device=device))
 
 
-def _twin(module: ModuleT, values: dict[str, Tensor]) -> ModuleT:
+def _twin[ModuleT: torch.nn.Module](module: ModuleT, values: dict[str, Tensor]) -> ModuleT:
     """A shallow copy, with the parameters and buffers that ``values`` name replaced."""
     twin = object.__new__(type(module))  # A kernel's `copy.copy` would share all of its attributes.
     vars(twin).update(

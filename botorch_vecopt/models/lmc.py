@@ -86,7 +86,7 @@ class LMCModel(GPyTorchModel, GP):
         kernel: KernelName = "mixed",
         bounds: Tensor | None = None,
         calibrate: bool = True,
-        previous: "LMCModel | None" = None,
+        previous: LMCModel | None = None,
         refit: bool = True,
     ) -> None:
         super().__init__()
@@ -145,7 +145,7 @@ class LMCModel(GPyTorchModel, GP):
         else:
             self._evidence = fold_exactly(self._tally, self._resolution)
 
-    def _learn(self, start: "LMCModel | None") -> None:
+    def _learn(self, start: LMCModel | None) -> None:
         X = self._features(self._points)
         first = None if start is None else parameters_of(start.prior)
         fit = learn(self._structure, X, self._evidence, data_size(self._tally), self._resolution, first)

@@ -78,7 +78,7 @@ class LowRank:
         variance = 1 / (self._precision * (1 - self._precision * explained)).where(self._precision > 0, 1).T
         return self.weights * variance, variance
 
-    def on_pool(self) -> "LowRankOnPool":
+    def on_pool(self) -> LowRankOnPool:
         mean, loadings = self._smooth(slice(None))
         kept = torch.ones_like(mean)  # the share of an arm's mean that its own values do not decide
         kept[:, self._arms] -= self._own[:, self._arms] * self._precision

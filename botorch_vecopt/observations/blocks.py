@@ -52,7 +52,7 @@ class TwoWay:
     offset_variance: float
 
     @classmethod
-    def of(cls, weights: np.ndarray, sums: np.ndarray, offset_variance: float) -> "TwoWay":
+    def of(cls, weights: np.ndarray, sums: np.ndarray, offset_variance: float) -> TwoWay:
         """From the cells' ``n × B`` precisions, and their sums of values times precisions."""
         if weights.shape[1] <= len(weights):
             blocks, arms, joint, cells = _eliminated(weights, sums, 0, 1 / offset_variance)

@@ -47,7 +47,7 @@ class Estimate:
     @classmethod
     def plain(
         cls, mean: np.ndarray, residuals: np.ndarray, weight: np.ndarray, variance: np.ndarray, freedom: int
-    ) -> "Estimate":
+    ) -> Estimate:
         """With no outliers, and no doubt about the noise."""
         zeros = np.zeros(len(mean))
         return cls(

@@ -36,7 +36,7 @@ class Tally:
         slot_of[self.arms] = np.arange(len(self.arms))
         return slot_of[self.row_arms]
 
-    def column(self, metric: int) -> "Column":
+    def column(self, metric: int) -> Column:
         seen = np.flatnonzero(~np.isnan(self.values[:, metric]))
         return Column(
             self.counts[:, metric], self.slots[seen], self.values[seen, metric], self.errors[seen, metric]

@@ -151,7 +151,7 @@ class Cone(Storable):
     def _renamed(self, names: Mapping[Name, Name]) -> Self:
         return self._stated(self._kind, [names.get(key, key) for key in self._keys], self._rows)
 
-    def bind(self, objectives: int | Sequence[str]) -> "Cone":
+    def bind(self, objectives: int | Sequence[str]) -> Cone:
         """This cone with its names resolved, so that ``W``, ``alpha``, ``beta`` and the gaps are defined."""
         return Cone(self.facets(*parse_objectives(objectives)))
 

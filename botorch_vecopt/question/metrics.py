@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -12,7 +12,6 @@ from botorch_vecopt.inputs.numbers import as_numbers, named_columns, objective_t
 from botorch_vecopt.problem.constraints import Constraint
 from botorch_vecopt.question.settings import Default
 
-ValueT = TypeVar("ValueT")
 Correlations = dict[tuple[Name, Name], float]
 
 _BELOW_ONE = 1 - 2e-6  # A correlation of 1 would leave the noise's covariance singular.
@@ -119,6 +118,8 @@ class Metrics:
         return tuple(place for place, name in enumerate(self.measured) if name in flags)
 
 
-def merged(earlier: Mapping[Name, ValueT], entries: Mapping[Name, ValueT | Default]) -> dict[Name, ValueT]:
+def merged[ValueT](
+    earlier: Mapping[Name, ValueT], entries: Mapping[Name, ValueT | Default]
+) -> dict[Name, ValueT]:
     """A setting by name, after these ``entries`` have changed or removed theirs."""
     return {name: value for name, value in {**earlier, **entries}.items() if not isinstance(value, Default)}

@@ -83,10 +83,11 @@ class ProcessSurrogate(Surrogate):
             )
 
         def unwidened(component: int | None) -> Belief:
-            return GaussianProcessBelief(likely, posterior(component), mode.warp)
+            widths = np.stack([np.ones_like(fit.spread), fit.widening[1]])
+            return GaussianProcessBelief(likely, posterior(component), mode.warp, widths, data.directions)
 
         def widened(component: int) -> Belief:
-            return GaussianProcessBelief(tame, posterior(component), mode.warp, fit.widening)
+            return GaussianProcessBelief(tame, posterior(component), mode.warp, fit.widening, data.directions)
 
         separable = not (self.num_latents or evidence.correlated)
         typical = cache(partial(unwidened, None))

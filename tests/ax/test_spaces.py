@@ -18,7 +18,9 @@ SPACES = {
         DerivedParameterConfig("twice", "2 * rate", "float"),
     ],
     "hierarchical": [
-        ChoiceParameterConfig("model", ["tree", "net"], "str", False, {"tree": ["depth"], "net": ["rate"]}),
+        ChoiceParameterConfig(
+            "model", ["tree", "net"], "str", False, dependent_parameters={"tree": ["depth"], "net": ["rate"]}
+        ),
         RangeParameterConfig("depth", (1, 9), "int"),
         RangeParameterConfig("rate", (0.0, 1.0), "float"),
     ],

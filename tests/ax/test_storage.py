@@ -169,13 +169,18 @@ def test_a_weighted_constraint_survives_reloads_and_a_new_strategy(stored, const
     assert returned(get_result(reloaded(client))) == [(a, 0) for a in range(5)]
 
 
-def test_values_that_storage_spoils_are_used_whole_and_then_named(stored):
+@pytest.mark.parametrize("unit", [1e-10, 1e-15])
+def test_tiny_values_are_used_whole_and_named_if_storage_spoils_them(stored, unit):
     config, reloaded = stored
-    client = client_for(storage=config, epsilon=1e-13)
-    run(client, lambda point: {name: 1e-11 * value for name, value in outcomes(point).items()})
-    assert returned(get_result(client)) == [(a, 0) for a in range(8)]
-    with pytest.raises(ValueError, match=r"ten decimals.*gain"):
-        get_result(reloaded(client))
+    client = client_for(storage=config, epsilon=unit / 100)
+    run(client, lambda point: {name: unit * value for name, value in outcomes(point).items()})
+    front = [(a, 0) for a in range(8)]
+    assert returned(get_result(client)) == front
+    if unit > 1e-13:
+        assert returned(get_result(reloaded(client))) == front
+    else:
+        with pytest.raises(ValueError, match=r"too few decimals.*gain"):
+            get_result(reloaded(client))
 
 
 @pytest.mark.parametrize("own_pool", [False, True])

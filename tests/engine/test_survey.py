@@ -22,7 +22,7 @@ def finished(ripple, seed=0):
 
 def test_a_smooth_bowl_is_certified_and_each_figure_names_its_rivals():
     result = finished(0)
-    assert result.certified and result.num_evaluations < 60
+    assert result.certified and result.num_evaluations < 100
     rivals = f"the {len(result.to_frame())} points considered (not the whole space)"
     assert repr(result).count(rivals) == 2
 

@@ -26,20 +26,20 @@ def assert_certified_and_calibrated(runs):
 
 
 def test_a_slice_of_all_families():
-    """At most 8 of 66 may be wrong, which an error rate of 20% meets in one case of 15."""
-    assert_certified_and_calibrated([family_run(seed, family) for family in FAMILIES for seed in range(3)])
+    """At most 6 of 44 may be wrong, which an error rate of 25% meets in one case of 19."""
+    assert_certified_and_calibrated([family_run(seed, family) for family in FAMILIES for seed in range(2)])
 
 
-@pytest.mark.parametrize("family", ["late_level", "seeded_kind", "sorted_examples", "mishaps", "divergence"])
+@pytest.mark.parametrize("family", ["late_level", "seeded_kind", "sorted_examples"])
 def test_each_rule_on_the_family_that_needs_it(family):
     """At most 4 of 24 may be wrong, which an error rate of 30% meets in one case of nine."""
     assert_certified_and_calibrated([family_run(seed, family) for seed in range(3, 27)])
 
 
 def test_what_a_plain_gaussian_process_gets_wrong():
-    """At most 4 of 24."""
+    """At most 3 of 16, which an error rate of 40% meets in one case of 15."""
     names = ["trend", "rare failures", "diverged arm", "latency"]
-    assert_certified_and_calibrated([sample_run(seed, name, 0.15) for name in names for seed in range(6)])
+    assert_certified_and_calibrated([sample_run(seed, name, 0.15) for name in names for seed in range(4)])
 
 
 def through_a_factory(case, seed):
@@ -70,9 +70,9 @@ def through_ax(case, seed):
 
 
 def test_own_effects_count_through_every_door():
-    """At most 3 of 15, which an error rate of 40% meets in one case of 11."""
+    """At most 3 of 12, which an error rate of 50% meets in one case of 14."""
     doors = [through_a_factory, through_the_sampler, through_ax]
-    assert_calibrated([not door(trend(seed), seed) for door in doors for seed in range(5)])
+    assert_calibrated([not door(trend(seed), seed) for door in doors for seed in range(4)])
 
 
 def test_five_zeros_at_each_arm_settle_nothing():

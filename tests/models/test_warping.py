@@ -67,6 +67,17 @@ def test_the_linearised_posterior_is_near_the_true_mode():
     assert ((belief.mean[:30] - mode).abs() < 0.1 * belief.covariance[:30].diagonal(0, 1, 2).sqrt()).all()
 
 
+def test_unseen_arms_get_the_tail_on_their_good_side():
+    values = np.exp(1.5 * Y)
+    up, down = (fitted(values, objectives=names, seen=12)[0] for names in (["a", "b"], ["-a", "-b"]))
+    mirrored, _ = fitted(-values, objectives=["-a", "-b"], seen=12)
+    up, down, mirrored = (
+        view.context.belief.covariance[12:].diagonal(0, 1, 2) for view in (up, down, mirrored)
+    )
+    assert (up > down).all()
+    assert_close(mirrored, up, rtol=1e-3, atol=0)
+
+
 def test_a_skewed_table_is_certified_rightly():
     values = np.exp(Y) / 5
     study = Study(X, 2, 0.1, noise_std=0.05, seed=0)

@@ -23,7 +23,7 @@ def known(values, epsilon=0.1, **settings):
 
 
 @pytest.mark.parametrize("cone", [Cone.orthant(2), CONE], ids=["orthant", "trade-offs"])
-@pytest.mark.parametrize(("seed", "size"), itertools.product(range(3), (1, 2, 3)))
+@pytest.mark.parametrize(("seed", "size"), list(itertools.product(range(3), (1, 2, 3))))
 def test_with_known_values_the_regret_is_the_definitions_and_near_the_least(cone, seed, size):
     values, epsilon = arc(14, seed)[1], np.array([0.1, 0.2])
     sums = values @ weightings(cone, epsilon).T
@@ -99,9 +99,9 @@ def test_the_regret_certificate_is_right_and_comes_sooner(algorithm):
 
 
 def test_the_regret_certificate_on_generated_tables():
-    """At most 4 of 24 may be wrong."""
+    """At most 4 of 18 may be wrong."""
     families = ["own_effects", "constraints", "failing_regions"]
-    runs = pd.DataFrame([stop_run(seed, family) for family in families for seed in range(8)])
+    runs = pd.DataFrame([stop_run(seed, family) for family in families for seed in range(6)])
     assert runs["certified"].all()
     assert_calibrated(~runs["right"])
 

@@ -51,23 +51,23 @@ class Belief(ABC):
         return self.mean + ndtri(level) * self.covariance.diagonal(dim1=1, dim2=2).clamp_min(0).sqrt()
 
     @property
-    def components(self) -> list[tuple[float, "Belief"]]:
+    def components(self) -> list[tuple[float, Belief]]:
         """The Gaussian laws that this one averages over, with their weights."""
         return [(1.0, self)]
 
-    def mapped(self, change: Callable[["Belief"], "Belief"]) -> "Belief":
+    def mapped(self, change: Callable[[Belief], Belief]) -> Belief:
         """The law with each of those changed."""
         return change(self)
 
-    def gaussian(self) -> "Belief":
+    def gaussian(self) -> Belief:
         """The Gaussian law that `covariance` and `cross` describe."""
         return self
 
-    def unwidened(self) -> "Belief":
+    def unwidened(self) -> Belief:
         """The law without the allowances that a certificate needs. Estimates come from it."""
         return self.typical()
 
-    def typical(self) -> "Belief":
+    def typical(self) -> Belief:
         """The law without allowance for what the data leave open. It guesses better, and promises nothing."""
         return self
 

@@ -4,6 +4,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from botorch_vecopt.constants import SKEW_REACH
 from botorch_vecopt.models.calibration import condition, extrapolated
 from botorch_vecopt.models.conditioning import OnPool
 from botorch_vecopt.models.linalg import expand, stack
@@ -30,7 +31,9 @@ class GaussianProcessBelief(EvidenceNoise, Belief):
     ``widths`` is the result of `calibration.widening`, if the posterior is to be widened. At measured arms,
     any doubt that the ``evidence`` has about their noise widens it.
 
-    Where the ``warp`` is skewed, the belief is normal about the posterior's median, by the delta method.
+    Where the ``warp`` is skewed, the belief is a normal law about the posterior's median. At arms never
+    measured it matches the tail that could put them on the front: the upper one for a metric whose entry in
+    ``directions`` is 1, the lower for −1, and the longer for 0.
     """
 
     def __init__(
@@ -39,6 +42,7 @@ class GaussianProcessBelief(EvidenceNoise, Belief):
         posterior: OnPool | LowRankOnPool,
         warp: Warp,
         widths: np.ndarray | None = None,
+        directions: Tensor | None = None,
     ) -> None:
         median, plain = posterior.mean, posterior.covariance
         super().__init__(evidence, len(median), median)
@@ -48,12 +52,17 @@ class GaussianProcessBelief(EvidenceNoise, Belief):
         exact[self._arms] = torch.as_tensor(evidence.exact, device=median.device)
 
         variance = plain.diagonal(dim1=1, dim2=2).clamp_(min=0)
-        self.mean = warp.inverse(median)
-        slope = warp(self.mean)[1]
-        self._stretch = ~exact / slope
+        self.mean, deviation = warp.inverse(median), variance.sqrt()
+        directions = median.new_zeros(self._size) if directions is None else directions
+        width, power = median.new_ones(self._size), torch.zeros_like(variance)
         if widths is not None:
             width, reference = median.new_tensor(widths)
-            self._stretch *= width ** extrapolated(reference, variance / slope.square(), seen)
+            power = extrapolated(reference, variance / warp(self.mean)[1].square(), seen)
+        factors = width**power
+        reach = SKEW_REACH * power * factors * deviation
+        up, down = (warp.secant(median, side * reach) for side in (1, -1))
+        slope = torch.maximum(up * (directions >= 0), down * (directions <= 0))
+        self._stretch = ~exact * factors * slope
         self._stretch[self._arms] *= median.new_tensor(evidence.widening)
         self.covariance = plain * self._stretch[:, :, None] * self._stretch[:, None, :]
         self.mean[exact] = median.new_tensor(np.nan_to_num(evidence.values))[self._slots][exact]
