@@ -46,8 +46,9 @@ def _check_replicates(run: Run, row_name: RowName) -> None:
         return
     slot, metric = np.unravel_index(tally.counts.argmax(), tally.counts.shape)
     own = np.flatnonzero((tally.row_arms == tally.arms[slot]) & ~np.isnan(tally.values[:, metric]))
+    row = row_name(int(own[-1]))
     raise ValueError(
-        f"{row_name(int(own[-1]))} gives its arm {len(own)} evaluations, but max_replicates is {limit}. If an "
+        f"{row} gives its arm {len(own)} evaluations, but max_replicates is {limit}. If an "
         "arm has more than that, raise it, or remove it with max_replicates=DEFAULT."
     )
 

@@ -72,11 +72,16 @@ class Design:
         return max(int((wanted - freedom).max()), int(evidence.doubtful.any()))
 
     def lone_values(self, evidence: Evidence, fit: Fit | None, answer: np.ndarray) -> np.ndarray:
-        """The arms that a certificate for ``answer`` may not leave at one value."""
-        may_vary = (evidence.source == "repeats") | (evidence.source == "stated") & evidence.expected.any(0)
-        doubted = self._odd(evidence, fit)[:, None] & may_vary
-        doubted |= np.isin(evidence.arms, answer)[:, None] & evidence.learned
-        return evidence.arms[((self.tally.counts == 1) & doubted & ~evidence.doubtful).any(1)]
+        """The arms that a certificate for ``answer`` may not leave at so few values."""
+        learned = evidence.source == "repeats"
+        may_vary = learned | (evidence.source == "stated") & evidence.expected.any(0)
+        odd = self._odd(evidence, fit)[:, None]
+        returned = np.isin(evidence.arms, answer)[:, None]
+        counts = self.tally.counts
+        lacking = (counts == 1) & (odd & may_vary | returned & evidence.learned)
+        if fit is not None:  # What the model cannot explain may be a disaster that struck twice.
+            lacking |= (counts == 2) & odd & learned
+        return evidence.arms[(lacking & ~evidence.doubtful).any(1)]
 
     def _odd(self, evidence: Evidence, fit: Fit | None) -> np.ndarray:
         """``n``: the arms whose value may be a jump. With no model, all, unless the noise is stated."""

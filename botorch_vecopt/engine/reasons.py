@@ -53,6 +53,8 @@ def _verdict(step: Step, answer: Answer | None, name: Naming) -> Iterator[str]:
             yield "No arm seems feasible."
         if ending and answer and not (_too_long(answer) or step.searched_out):
             yield from _undecided(step, answer, name)
+        if not ending and answer and answer.failure <= run.problem.delta and step.required:
+            yield "The model still lacks checks, such as untried pairs of levels, so it may be too hopeful."
         if run.domain.grows and answer:
             yield "Points that the search has not found may be better."
         return
@@ -85,8 +87,8 @@ def _unseen_disasters(run: Run) -> Iterator[str]:
     names = ", ".join(label(name) for name in compress(problem.measured, ~protected))
     one_in = run.data.tally.counts.sum(0)[~protected].min() / -np.log(problem.delta)
     yield (
-        f"A disaster in {names} that strikes under 1 in {max(one_in, 1):,.0f} evaluations may have stayed "
-        "unseen. Only bounds= allows for one."
+        f"A disaster in {names} may have stayed unseen, if it strikes under 1 in {max(one_in, 1):,.0f} "
+        "evaluations, or only arms that had few. A limit on the bad side, in bounds=, allows for one."
     )
 
 
@@ -101,8 +103,12 @@ def _caveats(run: Run, name: Naming) -> Iterator[str]:
         yield f"{arms[Standing.EXCLUDED]} of the arms are excluded."
     if arms[Standing.BARRED]:
         yield f"{arms[Standing.BARRED]} of the arms break a constraint on known values."
-    contradicted = np.flatnonzero(run.data.evidence.contradicted) if run.informed else ()
-    if names := [label(run.problem.measured[index]) for index in contradicted]:
+    if not run.informed:
+        return
+    evidence = run.data.evidence
+    if names := [label(name) for name in compress(run.problem.measured, evidence.rare.any((0, 1)))]:
+        yield f"The figures allow for rare extremes of {names}, as far as bounds or jumps suggest."
+    if names := [label(name) for name in compress(run.problem.measured, evidence.contradicted)]:
         yield f"The repeats of {names} contradict the stated noise, so their own larger scatter was used."
 
 

@@ -1,5 +1,6 @@
 """A run's answer, in the user's terms."""
 
+import math
 from dataclasses import dataclass, field
 from html import escape
 from typing import Any
@@ -111,11 +112,8 @@ class Result:
         rows, first = self._rows(arms), -len(self._estimates.columns)
         table = rows.iloc[:, :first].iloc[:, :_SHOWN_FEATURES].copy()
         for name in map(label, self.problem.metrics):
-            reach = (rows[f"{name}_high"] - rows[f"{name}_low"]) / 2
-            table[name] = [
-                f"{value:.4g}" + f" ± {half:.2g}" * (half > 0)
-                for value, half in zip(rows[name], reach, strict=True)
-            ]
+            parts = rows[[name, f"{name}_low", f"{name}_high"]].to_numpy()
+            table[name] = [_interval(*part) for part in parts]
         table[self._counted] = [str(count or "never") for count in rows[self._counted]]
         return table.set_axis([self.describe_arm(arm) for arm in arms])
 
@@ -184,6 +182,15 @@ class Result:
             f"<p>{escape(block)}</p>" if isinstance(block, str) else block.to_html(float_format=_NUMBER)
             for block in self._blocks()
         )
+
+
+def _interval(value: float, low: float, high: float) -> str:
+    """A lopsided interval, as beside a bound, is given by its ends."""
+    if not high > low:
+        return f"{value:.4g}"
+    if math.isclose(high - value, value - low, rel_tol=0.05):
+        return f"{value:.4g} ± {(high - low) / 2:.2g}"
+    return f"{value:.4g} ({low:.4g} to {high:.4g})"
 
 
 def _as_text(blocks: list[str | pd.DataFrame]) -> list[str]:

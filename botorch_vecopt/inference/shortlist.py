@@ -50,4 +50,4 @@ def shortlist(context: Context, regret: Regret, size: int, arms: np.ndarray | No
     shares = (choices == indices[:, None]).double().mean(1).cpu().numpy()
     feasibility = regret.feasibility(draws)[:, indices].double().mean(0).cpu().numpy()
     order = np.argsort(-shares, kind="stable")
-    return Listing(listed[order], shares[order], feasibility[order], estimate, bound)
+    return Listing(listed[order], shares[order], feasibility[order], estimate, max(bound, estimate))

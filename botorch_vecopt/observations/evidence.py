@@ -167,19 +167,24 @@ def fold(
     evidence = _with_offsets(evidence, offsets, known.max_replicates)
     if known.max_replicates is None:
         return evidence
-    return _of_finite_set(
-        evidence, tally.counts, known.max_replicates - tally.counts if left is None else left
-    )
+    return _of_finite_set(evidence, tally, known.max_replicates - tally.counts if left is None else left)
 
 
-def _of_finite_set(evidence: Evidence, counts: np.ndarray, left: np.ndarray) -> Evidence:
-    """The doubt is only about the ``n × T`` evaluations that are ``left`` beside the ``counts``."""
+def _of_finite_set(evidence: Evidence, tally: Tally, left: np.ndarray) -> Evidence:
+    """The doubt is only about the ``n × T`` evaluations that are ``left``."""
+    counts = tally.counts
     left = left.clip(0)
+    values = evidence.values
+    if evidence.shared is not None:  # With none left, an arm's mean is its own, whichever blocks it lacks.
+        columns = [tally.column(t) for t in range(counts.shape[1])]
+        sums = np.stack([column.total(column.values) for column in columns], axis=1)
+        values = np.where((left == 0) & (counts > 0), sums / np.maximum(counts, 1), values)
     correction = np.where(counts > 0, left / np.maximum(left + counts, 1), 1)
     with np.errstate(divide="ignore"):
         weight = evidence.weight / correction
     return replace(
         evidence,
+        values=values,
         weight=weight,
         shift_variance=evidence.shift_variance * correction,
         rare=evidence.rare * np.sqrt(correction),

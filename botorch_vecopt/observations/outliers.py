@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 import numpy as np
+from scipy.special import ndtri
 
 from botorch_vecopt import constants
 from botorch_vecopt.observations.tally import Column, lower_medians
@@ -38,7 +39,7 @@ class Outliers(NamedTuple):
 
 
 def find_outliers(column: Column, stated: float, resolution: float) -> Outliers:
-    """A value is a jump if its z-score, from its arm's median and the median step between repeats, is large.
+    """A value is a jump if its z-score, from its arm's median and the median scatter of repeats, is large.
 
     Both are robust, so the value is in effect held out of its own test.
     """
@@ -61,7 +62,9 @@ def find_outliers(column: Column, stated: float, resolution: float) -> Outliers:
         return Outliers(wild, diverged, np.zeros(len(column.values)), np.full(size, resolution), none)
     counts = np.bincount(slots, minlength=size)
     has_own = counts >= constants.OWN_SCATTER_STEPS
-    scale = np.maximum(has_own * lower_medians(slots, steps, size), pooled)
+    # A jump makes two large steps, so an arm's own scatter is its median distance, which it moves less.
+    own = lower_medians(column.slots, np.abs(distance), size) / ndtri(0.75)
+    scale = np.maximum(has_own * own, pooled)
     # The median of few steps may be small by chance.
     scale *= 1 + constants.OWN_SCATTER_STEPS / np.where(has_own, counts, len(steps))
     scale = np.maximum(scale, max(resolution / 2, rounding_step(column.values)))

@@ -53,3 +53,10 @@ def test_pairs_that_may_not_be_proposed_or_cannot_win_are_not_asked_for():
     tried = GRID.iloc[run(study, lambda arms: values[arms])]
     assert study.result().certified and "A" not in set(tried["ligand"])
     assert held(tried.to_numpy(), True) < held(GRID[GRID["ligand"] != "A"].to_numpy(), True)
+
+
+def test_a_confident_model_says_that_it_has_pairs_to_try():
+    tried = np.flatnonzero((GRID["ligand"] != "A") | (GRID["base"] != "w"))
+    study = Study(GRID, 1, 3, noise_std=0, seed=0)
+    study.tell(tried, FLAT.to_numpy()[tried])
+    assert not study.result().certified and "untried pairs of levels" in study.result().reason

@@ -1,5 +1,7 @@
 """Allowances widen, and never reweight."""
 
+import re
+
 import numpy as np
 import pytest
 
@@ -26,6 +28,29 @@ def test_bounds_move_no_measured_estimate_and_hold_every_interval(pool):
     np.testing.assert_allclose(bounded["yield"][measured], free["yield"][measured], atol=0.5)
     assert bounded.loc[20, "yield"] == pytest.approx(99.8, abs=1) and bounded.loc[20, "yield_low"] > 96
     assert free["yield_high"].max() > 100 >= bounded["yield_high"].max()
+
+
+def test_a_printed_interval_stays_within_the_bounds():
+    assert re.search(r"arm 20 .* \(9\d\.\d+ to 100\)", repr(told(X, bounds={"yield": (0, 100)}).result()))
+
+
+@pytest.mark.parametrize("places", [[1], [1, 6], [0, 2, 4]])
+def test_frequent_divergences_stay_in_their_arms_mean(places):
+    arms = np.r_[np.arange(60) % 30, [29] * 6]
+    losses = np.random.default_rng(0).normal(0.5 - 0.3 * X[arms, 0], 0.01)
+    losses[np.flatnonzero(arms == 29)[places]] = 5
+    study = Study(X, ["-loss"], 0.05, seed=0)
+    study.tell(arms, losses)
+    assert study.result().to_frame().loc[29, "loss"] == pytest.approx(losses[arms == 29].mean(), abs=0.05)
+    assert not study.done and "rare extremes of ['loss']" in study.result().reason
+
+
+def test_an_arm_that_diverged_twice_is_not_taken_as_always_bad():
+    generator = np.random.default_rng(0)
+    study = Study(X, ["-loss"], 0.05, seed=0)
+    study.tell([15, 15], [5.0, 5.0])
+    asked = run(study, lambda arms: generator.normal(0.5 - 0.3 * X[arms, 0], 0.01), until=120)
+    assert 15 in asked and not study.done
 
 
 def test_an_arm_that_jumped_keeps_its_mean_and_its_neighbours_keep_theirs():
@@ -55,5 +80,5 @@ def test_a_certificate_names_the_disaster_that_it_cannot_see(settings, named):
     study = Study(3, ["a"], 0.1, seed=0, **settings)
     run(study, lambda arms: generator.normal(arms / 2, 0.01))
     result = study.result()
-    warning = f"A disaster in a that strikes under 1 in {result.num_evaluations / 2.9957:.0f} evaluations"
+    warning = f"if it strikes under 1 in {result.num_evaluations / 2.9957:.0f} evaluations"
     assert result.certified and (warning in repr(result)) == named == ("disaster" in result.reason)

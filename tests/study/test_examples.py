@@ -44,3 +44,13 @@ def test_a_set_with_failed_examples_is_certified_before_its_last_cell(seed):
     case = failed_examples(seed)
     found = finished(case, seed, 0.15)
     assert found["certified"] and found["failures"] and found["evaluations"] < case.examples.size
+
+
+def test_an_arm_that_has_had_every_example_reads_as_its_mean_though_some_failed():
+    generator = np.random.default_rng(0)
+    scores = generator.normal(size=40) + generator.normal(0, 0.1, (3, 40))
+    scores[generator.random(scores.shape) < 0.2] = np.nan
+    arms, examples = np.indices(scores.shape).reshape(2, -1)
+    study = Study(3, ["score"], 0.01, max_replicates=40, seed=0)
+    study.tell(arms, scores.ravel(), block=examples)
+    np.testing.assert_allclose(study.result().to_frame()["score"], np.nanmean(scores, axis=1))
