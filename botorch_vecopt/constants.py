@@ -12,9 +12,9 @@ TINY = 1e-150
 FIRST_ARMS = 8
 # Distinct arms behind any certificate from a smooth model. Fewer cannot show that the model is wrong.
 BREADTH = 30
-# The same, for a metric that has not varied yet. By then a region that holds a fiftieth of the pool has been
-# seen 19 times in 20.
-BREADTH_IF_FLAT = 150
+# The same for a metric that has not varied yet, and before a space is given up. By then a region that holds a
+# fiftieth of it has been seen 19 times in 20.
+FULL_BREADTH = 150
 # A feature with more numeric values than the first is binned. The pairs of d features grow as d², so each
 # feature has the second over d² bins, and the third at least.
 LEVELS = 12, 32, 3
@@ -221,10 +221,12 @@ JOINING_GAINS = 0.08, 0.25
 
 # A certificate speaks for a space only if its model leaves at most this share of an objective's variance over
 # the space open. Else a better region may well be unseen.
-UNEXPLAINED_SHARE = 0.05
+UNEXPLAINED_SHARE = 0.035
 # Nor may own effects and ripples have a deviation of more than so many ε: among countless points, some lie
-# over three deviations out. A ripple is what varies within the second figure's share of a feature's range.
-ROUGHNESS, RIPPLE_SCALE = 0.3, 0.15
+# far out. The first limit is wider, since noise can pass for own effects.
+ROUGHNESS = 0.5, 0.2
+# A ripple is what varies within this share of a feature's range.
+RIPPLE_SCALE = 0.15
 
 # --- The forecast
 

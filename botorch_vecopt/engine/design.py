@@ -147,7 +147,7 @@ class SpaceFillingDesign(ModelDesign):
             return min(constants.BREADTH, self.untried)
         scatter = column_moments(np.where(evidence.wild, np.nan, evidence.values))[1] ** 2
         scatter -= 2 * (evidence.typical().variance * ~evidence.wild).mean(0)
-        wanted = constants.BREADTH_IF_FLAT if (scatter < (resolution / 2) ** 2).any() else constants.BREADTH
+        wanted = constants.FULL_BREADTH if (scatter < (resolution / 2) ** 2).any() else constants.BREADTH
         return max(min(wanted - int(evidence.seen.sum(0).min()), self.untried), 0)
 
     def unseen_pairs(self, possible: np.ndarray, coming: list[int]) -> list[int]:

@@ -164,8 +164,8 @@ def _gap(step: Step) -> str:
     survey = step.survey
     names = [label(name) for name in step.run.problem.objectives]
     if survey.rough.any():
-        worst = survey.roughness.argmax()
-        return f"{names[worst]} differs by about {survey.roughness[worst]:.2g} ε between close points"
+        sizes = np.hypot(*survey.roughness) * survey.rough
+        return f"{names[sizes.argmax()]} differs by about {sizes.max():.2g} ε between close points"
     worst = survey.unexplained.argmax()
     return f"{survey.unexplained[worst]:.0%} of how {names[worst]} varies over the space is still unknown"
 

@@ -9,7 +9,7 @@ import numpy as np
 import torch
 
 from botorch_vecopt.algorithms.base import Decision
-from botorch_vecopt.constants import FIRST_POOL, INFERRED_EVALUATIONS, REDUCIBLE_DOUBT, SEARCH_GROWTH
+from botorch_vecopt.constants import FULL_BREADTH, INFERRED_EVALUATIONS, REDUCIBLE_DOUBT, SEARCH_GROWTH
 from botorch_vecopt.engine.run import Posterior, Run
 from botorch_vecopt.engine.standing import Standing
 from botorch_vecopt.engine.state import Plan
@@ -134,11 +134,11 @@ class Step:
         run = self.run
         if not (run.is_searched and self._due):
             return False
-        if not self._pool_is_certified and len(run.ledger.distinct) < FIRST_POOL:
+        if not run.design.untried:
+            return not self.survey.suffices
+        if len(run.ledger.distinct) < FULL_BREADTH:
             return False
-        if self.survey.suffices:
-            return False
-        return not run.design.untried or is_stagnant(run, self.posterior)
+        return not self.survey.suffices and is_stagnant(run, self.posterior)
 
     def _unproven(self, stop: Stop) -> list[int]:
         """The returned arms that must first succeed."""

@@ -19,7 +19,7 @@ class Survey:
     """How well the model knows each of D objectives over a whole space."""
 
     unexplained: np.ndarray  # D: the share of its variance over the space that is still open
-    roughness: np.ndarray  # D: how far it differs between close points, in units of ε
+    roughness: np.ndarray  # 2 × D: see `Surrogate.roughness`, in units of ε
 
     @classmethod
     def of(cls, run: Run, posterior: Posterior) -> Survey:
@@ -33,12 +33,12 @@ class Survey:
         varies = np.ptp(estimates, axis=0) > run.resolution
         unexplained = varies * open_variance / np.maximum(open_variance + explained, 1e-300)
         roughness = run.problem.widened(run.surrogate.roughness(run.data, posterior.fit)) / run.resolution
-        return cls(unexplained[:size], roughness[:size])
+        return cls(unexplained[:size], roughness[:, :size])
 
     @property
     def rough(self) -> np.ndarray:
         """``D``."""
-        return self.roughness > ROUGHNESS
+        return (self.roughness.T > ROUGHNESS).any(1)
 
     @property
     def unexplored(self) -> np.ndarray:

@@ -89,8 +89,8 @@ class Surrogate(ABC):
         """The law of the metrics at all of the domain's arms."""
 
     def roughness(self, data: Data, fit: Fit | None) -> np.ndarray:
-        """``T``: the standard deviation of what an arm does not share with even its nearest neighbour."""
-        return np.zeros(len(data.resolution))
+        """``2 × T``: the deviations of the arms' own effects, and of ripples that no search resolves."""
+        return np.zeros((2, len(data.resolution)))
 
     def predictor(self, data: Data, evidence: Evidence, fit: Fit | None) -> Predictor:
         """Predictions beyond the domain's arms. Only a smooth surrogate is asked for them."""

@@ -101,7 +101,7 @@ class ProcessSurrogate(Surrogate):
         # Beside noise, the mode's own effect is erratic. The first component averages over the likelier half.
         own = fit.prior(structure, device, 0).covar_module.own_variance
         ripples = fit.prior(structure, device, None).covar_module.ripple_variance
-        return (own + ripples).sqrt().cpu().numpy()
+        return torch.stack([own, ripples]).sqrt().cpu().numpy()
 
     def predictor(self, data: Data, evidence: Evidence, fit: Fit | None) -> Predictor:
         """Only the smooth part counts. Each new point's own effect would never let a search end."""
