@@ -96,33 +96,43 @@ class Step:
         if stop and stop.basis == "theorem":
             return Required(arms=(*unexplored, *self._unproven(stop)))
         evidence = self.posterior.evidence()
-        design = run.design
         repeats = 0
         arms = list(unexplored)
         if run.surrogate.learns:
-            repeats = design.lacking_repeats(evidence, run.data.resolution, final=bool(stop))
+            repeats = run.design.lacking_repeats(evidence, run.data.resolution, final=bool(stop))
             arms += evidence.arms[evidence.unsure & run.available[evidence.arms]].tolist()
         if run.viability is not None:
             arms += run.viability.unconfirmed
-        can_repeat = bool(run.available[evidence.arms].any())
-        if not stop:
-            return Required(0, repeats * can_repeat, tuple(arms))
+        if stop:
+            return self._required_for_certificate(stop, repeats, arms)
+        return Required(repeats=repeats if self._can_repeat else 0, arms=tuple(arms))
+
+    def _required_for_certificate(self, stop: Stop, repeats: int, arms: list[int]) -> Required:
+        """What the posterior's ``stop`` needs, with the ``repeats`` and ``arms`` that are due anyway."""
+        run = self.run
+        design = run.design
+        evidence = self.posterior.evidence()
         noise = run.problem.noise
         if run.domain.inferred and np.isnan(noise.variance).all() and noise.max_replicates is None:
             repeats = max(repeats, INFERRED_EVALUATIONS - run.records.count)
         lone = evidence.arms[:0]
         if run.surrogate.learns:
             lone = design.lone_values(evidence, self.posterior.fit, stop.answer)
-        arms += [*lone[run.available[lone]].tolist(), *self._unproven(stop)]
+        arms = [*arms, *lone[run.available[lone]].tolist(), *self._unproven(stop)]
         if run.surrogate.learns:
             arms += design.unrepeated_levels(evidence, arms)
         unseen = design.unseen_pairs(self._possible(stop), arms)
-        arms += unseen
-        unrepeatable = stop.answer if repeats and not can_repeat else np.intersect1d(lone, stop.answer)
-        closed = np.intersect1d(unrepeatable, run.arms_that_are(Standing.CLOSED))
-        breadth = max(design.lacking_breadth(evidence, run.data.resolution) - len(unseen), 0)
+        breadth = design.lacking_breadth(evidence, run.data.resolution) - len(unseen)
+        to_repeat = np.intersect1d(lone, stop.answer)
+        if repeats and not self._can_repeat:
+            to_repeat = stop.answer
+            repeats = 0
+        closed = np.intersect1d(to_repeat, run.arms_that_are(Standing.CLOSED))
+        return Required(max(breadth, 0), repeats, tuple(dict.fromkeys(arms + unseen)), tuple(closed.tolist()))
 
-        return Required(breadth, repeats * can_repeat, tuple(dict.fromkeys(arms)), tuple(closed.tolist()))
+    @property
+    def _can_repeat(self) -> bool:
+        return bool(self.run.available[self.posterior.evidence().arms].any())
 
     @cached_property
     def survey(self) -> Survey:

@@ -6,7 +6,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from botorch_vecopt.constants import FAILURE_MARGIN, ROUGHNESS, UNEXPLAINED_SHARE
+from botorch_vecopt.constants import FAILURE_MARGIN, ROUGHNESS, TINY, UNEXPLAINED_SHARE
 from botorch_vecopt.domains.base import Outlook
 from botorch_vecopt.engine.run import Posterior, Run
 from botorch_vecopt.inference.context import Stream
@@ -31,7 +31,7 @@ class Survey:
         # A metric that has never varied by ε has nothing to explain.
         estimates = posterior.context.belief.typical().mean.cpu().numpy()[run.counts > 0]
         varies = np.ptp(estimates, axis=0) > run.resolution
-        unexplained = varies * open_variance / np.maximum(open_variance + explained, 1e-300)
+        unexplained = varies * open_variance / np.maximum(open_variance + explained, TINY**2)
         roughness = run.problem.widened(run.surrogate.roughness(run.data, posterior.fit)) / run.resolution
         return cls(unexplained[:size], roughness[:, :size])
 

@@ -102,7 +102,7 @@ def test_run_trials_resumes_from_sql_and_ends_cleanly(tmp_path, monkeypatch):
     assert get_result(Client.load_from_database("experiment", config)).certified
 
 
-@pytest.mark.parametrize(("version", "trials"), [(1, 10), (2, 11), (3, 12), (4, 12)])
+@pytest.mark.parametrize(("version", "trials"), [(1, 10), (2, 11), (3, 12), (4, 12), (5, 12)])
 def test_a_snapshot_of_each_version_opens_and_goes_on(version, trials):
     client = Client.load_from_json_file(FIXTURE.with_name(f"ax_v{version}.json"))
     assert get_result(client).num_evaluations == trials and get_result(client).delta == 0.1

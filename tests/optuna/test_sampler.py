@@ -289,8 +289,9 @@ def test_folds_as_blocks_of_a_finite_set_with_a_known_metric():
     assert get_result(study).certified and returned(get_result(study)) == [(0,), (1,), (3,)]
 
 
-def test_a_journal_of_version_4_opens_and_goes_on(tmp_path):
-    path = shutil.copy(Path(__file__).parents[1] / "fixtures" / "optuna_v4.log", tmp_path)
+@pytest.mark.parametrize("version", [4, 5])
+def test_a_journal_of_each_version_opens_and_goes_on(version, tmp_path):
+    path = shutil.copy(Path(__file__).parents[1] / "fixtures" / f"optuna_v{version}.log", tmp_path)
     study = optuna.load_study(
         study_name="s", storage=JournalStorage(JournalFileBackend(path)), sampler=ParetoSetSampler()
     )

@@ -56,7 +56,7 @@ def test_a_deep_copy_goes_its_own_way():
     assert study.num_evaluations == 12 and run(study, noisy(Y, 0.05)) == asked
 
 
-@pytest.mark.parametrize("version", [1, 2, 3, 4])
+@pytest.mark.parametrize("version", [1, 2, 3, 4, 5])
 def test_a_file_of_each_version_opens_whole_and_goes_on(version):
     study = Study.load(FIXTURE.with_name(f"study_v{version}.npz"))
     pd.testing.assert_frame_equal(study.pool.astype({"kind": str}), POOL)
