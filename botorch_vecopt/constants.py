@@ -226,7 +226,7 @@ UNEXPLAINED_SHARE = 0.035
 # far out. The first limit is wider, since noise can pass for own effects.
 ROUGHNESS = 0.5, 0.2
 # A ripple is what varies within this share of a feature's range.
-RIPPLE_SCALE = 0.15
+RIPPLE_SCALE = 0.2
 
 # --- The forecast
 

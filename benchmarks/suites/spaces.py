@@ -8,6 +8,8 @@ from benchmarks.landscapes import BUMPY, HELD_OUT, TUNED_ON, landscape
 from benchmarks.tuners import bumpy_run, certificate_run, own_run, rival_run
 
 PROBLEMS, RIVALS, FLOOR = [*TUNED_ON, *HELD_OUT, "SVC"], ["GPSampler", "Ax", "Ax weighted"], 0.01
+_FRESH = 2000  # The rules for a certificate were chosen on the seeds below this.
+_CLOSE = {"Ackley": 50, "Shekel": 30}  # These are the likeliest to be wrong, so they get more runs.
 
 
 def _regret(runs: pd.DataFrame, problem: str, trials: int | None = None, column: str = "points") -> float:
@@ -77,7 +79,7 @@ REPORTS = [
     Report(
         "space certificates",
         ["Problem", "Certified", "Of those, right for the whole space", "Evaluations"],
-        [([problem], [Cell(certificate_run, 10, problem=problem, offset=1000)]) for problem in PROBLEMS],
+        [([problem], [Cell(certificate_run, 10, problem=problem, offset=_FRESH)]) for problem in PROBLEMS],
         lambda runs: [
             share(runs["certified"]),
             share(runs["right"][runs["certified"]]),
@@ -88,8 +90,11 @@ REPORTS = [
         "bumpy spaces",
         ["Problem", "Certified", "Wrong certificates", "Median evaluations"],
         [
-            *(([problem], [Cell(bumpy_run, 20, problem=problem, offset=1000)]) for problem in BUMPY),
-            (["ZDT3"], [Cell(certificate_run, 20, problem="ZDT3", offset=1000)]),
+            *(
+                ([name], [Cell(bumpy_run, _CLOSE.get(name, 20), problem=name, offset=_FRESH)])
+                for name in BUMPY
+            ),
+            (["ZDT3"], [Cell(certificate_run, 30, problem="ZDT3", offset=_FRESH)]),
         ],
         lambda runs: [
             share(runs["certified"]),
