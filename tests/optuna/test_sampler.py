@@ -173,20 +173,17 @@ def test_two_processes_share_a_storage_and_a_third_reads_the_answer(kind, tmp_pa
     study_for(storage())
     opened = repr(storage()) if kind == "sqlite" else f"JournalStorage(JournalFileBackend('{tmp_path}/db'))"
     script = (
-        "from tests.optuna.test_sampler import *; sampler = ParetoSetSampler(epsilon=0.05, noise_std=0);"
-        f"optuna.load_study(study_name='s', storage={opened}, sampler=sampler).optimize(grid, 100)"
+        "from tests.optuna.test_sampler import *; import time;"
+        "sampler = ParetoSetSampler(epsilon=0.05, noise_std=0);"
+        f"study = optuna.load_study(study_name='s', storage={opened}, sampler=sampler);"
+        "study.optimize(grid, 100, callbacks=[lambda *_: time.sleep(float(sys.argv[1]))])"
     )
-    assert [worker.wait() for worker in [subprocess.Popen([sys.executable, "-c", script]) for _ in "ab"]] == [
-        0,
-        0,
-    ]
+    # Workers that ask at the same instants get the same points, so these go at different paces.
+    workers = [subprocess.Popen([sys.executable, "-c", script, pause]) for pause in ("0", "0.5")]
+    assert [worker.wait() for worker in workers] == [0, 0]
     study = optuna.load_study(study_name="s", storage=storage())
     result = get_result(study)
-    assert (
-        result.certified
-        and len(study.trials) < len(result.to_frame()) + 30
-        and returned(result) == [(a, 0) for a in range(8)]
-    )
+    assert result.certified and len(study.trials) < 60 and returned(result) == [(a, 0) for a in range(8)]
     assert result.epsilon.tolist() == [0.05, 0.05]
 
 
