@@ -5,14 +5,17 @@ PIP := -m pip install --quiet --disable-pip-version-check
 # The matrices are small, so one thread for each process is fastest.
 export OMP_NUM_THREADS := 1
 
-.PHONY: demo test lint docs tutorials bench
+.PHONY: demo test pytest lint docs tutorials bench
 
 demo: .venv/installed
 	$(BIN)/python tutorials/demo.py
 
+# A first run of mypy takes minutes on one core, so the linters run beside the tests.
 test: .venv/installed
+	$(MAKE) --no-print-directory --jobs 2 pytest lint
+
+pytest: .venv/installed
 	$(BIN)/pytest -q -n 2 --dist worksteal
-	$(MAKE) --no-print-directory lint
 
 lint: .venv/installed
 	$(BIN)/ruff check .
