@@ -181,11 +181,10 @@ def _without_scatter(found: Estimate, column: Column, resolution: float) -> Esti
     if not len(tame):
         guess = found.expected + (constants.FIRST_NOISE * resolution) ** 2
         return replace(found, expected=guess, cautious=guess, source="repeats")
-    coarse = bool(np.ptp(tame) == 0) or rounding_step(tame) > resolution
-    if found.freedom >= constants.EXACT_REPEATS[coarse]:
+    coarse = np.ptp(tame) == 0 or rounding_step(tame) > resolution
+    if found.freedom >= constants.EXACT_REPEATS[bool(coarse)]:
         return replace(found, source="repeats")
-    spread = max(float(tame.std()), resolution)
-    guess = found.expected + (constants.FIRST_NOISE * spread) ** 2
+    guess = found.expected + (constants.FIRST_NOISE * max(tame.std(), resolution)) ** 2
     return replace(found, expected=guess, cautious=guess, source="repeats", doubtful=True)
 
 
